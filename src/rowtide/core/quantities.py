@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 _SECONDS = {
     **dict.fromkeys(("ns", "nano", "nanos", "nanosecond", "nanoseconds"), 1e-9),
@@ -32,15 +32,11 @@ def _amount(units: Mapping[str, float], examples: str, value: Any) -> float:
     return int(written[1]) * units[written[2]]
 
 
-def _milliseconds(value: Any) -> int:
-    if re.fullmatch(r"-\d+", str(value)):
-        return int(value)
-    return round(_amount(_SECONDS, "500 ms or 5 min", value) * 1000)
+def _seconds(value: Any) -> float:
+    return 0 if re.fullmatch(r"-\d+", str(value)) else _amount(_SECONDS, "500 ms or 5 min", value)
 
 
-Milliseconds = Annotated[int, BeforeValidator(_milliseconds)]
-"""A duration whose default is in milliseconds. A bare number may be negative, as SeaTunnel writes "never"."""
-Duration = Annotated[float, BeforeValidator(partial(_amount, _SECONDS, "500 ms or 5 min"))]
-"""In seconds, as its default is. A number without a unit is milliseconds."""
+Duration = Annotated[float, BeforeValidator(_seconds), Field(validate_default=True)]
+"""In seconds. A bare number is milliseconds, in a default too. A negative one, SeaTunnel's "never", is 0."""
 Size = Annotated[int, BeforeValidator(partial(_amount, _BYTES, "512kb or 2mb"))]
 """In bytes."""

@@ -51,14 +51,10 @@ class ClusterOptions(Options):
         "tls_truststore_password", default=None, doc="Opens the truststore."
     )
     connect_timeout_s: Duration = option(
-        "connection.timeout",
-        default="10 s",
-        validate_default=True,
-        gt=0,
-        doc="How long to wait for a connection.",
+        "connection.timeout", default="10 s", gt=0, doc="How long to wait for a connection."
     )
     read_timeout_s: Duration = option(
-        "socket.timeout", default="2 min", validate_default=True, gt=0, doc="How long to wait for an answer."
+        "socket.timeout", default="2 min", gt=0, doc="How long to wait for an answer."
     )
 
     @field_validator("hosts", mode="before")

@@ -75,9 +75,7 @@ class ElasticsearchSinkOptions(ClusterOptions):
         ge=0,
         doc="How often a request is repeated with no document taken, before the job's own retries begin.",
     )
-    delay_s: Duration = option(
-        "sink.bulk-flush.backoff.delay", default="50 ms", validate_default=True, doc="The first wait."
-    )
+    delay_s: Duration = option("sink.bulk-flush.backoff.delay", default="50 ms", doc="The first wait.")
     marker_index: Text = option(
         "marker_index", default="rowtide_markers", min_length=1, doc="The index that records commits."
     )

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from rowtide.connectors.kafka.options import ConnectionOptions, Names, ValueFields
 from rowtide.core.errors import Finding, JobError, Location
 from rowtide.core.options import Choice, Text, option
-from rowtide.core.quantities import Milliseconds
+from rowtide.core.quantities import Duration
 from rowtide.formats.messages import FormatOptions, WithFormats, find_format
 
 
@@ -130,10 +130,9 @@ class KafkaSinkOptions(WithFormats, ConnectionOptions):
         ge=0,
         doc="Above 0, upserts that are staged together send only the last of each key.",
     )
-    buffer_interval_ms: Milliseconds = option(
+    buffer_interval_s: Duration = option(
         "sink.buffer-flush.interval",
         default=0,
-        ge=0,
         doc="The longest time between checkpoints, as in `1 s`.",
     )
     on_unseen_deletes: OnUnseenDeletes = option(

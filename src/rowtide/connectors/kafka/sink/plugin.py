@@ -56,7 +56,7 @@ class KafkaSink(Sink[KafkaSinkOptions]):
             connection.metadata(connection.client(AdminClient))
 
     def epoch_limits(self) -> EpochLimits:
-        return EpochLimits(seconds=self.options.buffer_interval_ms / 1000 or None)
+        return EpochLimits(seconds=self.options.buffer_interval_s or None)
 
     def open(self, context: SinkContext) -> Target:
         extras.require("confluent_kafka", "kafka")

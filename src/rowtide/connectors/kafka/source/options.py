@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, field_validator, model_validator
 from rowtide.connectors.kafka.options import ConnectionOptions, Names, ValueFields, as_names
 from rowtide.core.errors import Finding, JobError, Location
 from rowtide.core.options import Choice, Properties, Text, dotted_items, option
-from rowtide.core.quantities import Milliseconds
+from rowtide.core.quantities import Duration
 from rowtide.core.source import SourceOptions
 from rowtide.formats.messages import WithFormats
 from rowtide.formats.schema import DeclaredSchema
@@ -210,10 +210,10 @@ class KafkaSourceOptions(TopicOptions, ConnectionOptions, SourceOptions):
         doc="Where `group_offsets` begins if the group has none. With Flink's spellings the default is "
         "`none`, which stops the job.",
     )
-    discovery_ms: Milliseconds = option(
+    discovery_s: Duration = option(
         "partition-discovery.interval-millis",
         "scan.topic-partition-discovery.interval",
-        default=300_000,
+        default="5 min",
         doc="How often to look for new partitions and topics. With 0 or less, only when the job starts.",
     )
     on_loss: OnLoss = option(
@@ -231,6 +231,10 @@ class KafkaSourceOptions(TopicOptions, ConnectionOptions, SourceOptions):
             values.setdefault("properties.auto.offset.reset", Reset.NONE)
             values.setdefault("commit_on_checkpoint", "consumer.group" in values)
         return values, locations
+
+    @property
+    def discovery_ms(self) -> int:
+        return round(1000 * self.discovery_s)
 
     @property
     def tables(self) -> Sequence[TopicOptions]:
