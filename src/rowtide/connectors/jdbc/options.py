@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 from pydantic import field_validator, model_validator
 
 from rowtide.core.errors import JobError
+from rowtide.core.lookup import LookupOptions
 from rowtide.core.options import Options, Properties, Secret, Text, option
 from rowtide.core.source import SourceOptions
 from rowtide.databases.mysql.narrowing import NarrowingOptions
@@ -87,10 +88,11 @@ class TableOptions(Options):
         return self
 
 
-class JdbcOptions(TableOptions, LoginOptions, NarrowingOptions, SourceOptions):
+class JdbcOptions(TableOptions, LoginOptions, NarrowingOptions, LookupOptions, SourceOptions):
     inapplicable: ClassVar = {
         **_SPLITTING,
         **LoginOptions.inapplicable,
+        **LookupOptions.inapplicable,
         "fetch_size": "rows are streamed in batches of about 2 MB",
         "decimal_type_narrowing": "it concerns Oracle",
     }

@@ -7,10 +7,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from rowtide.connectors.jdbc.endpoints import endpoint_of
+from rowtide.connectors.jdbc.lookup.finder import JdbcLookup
 from rowtide.connectors.jdbc.options import JdbcOptions, TableOptions
 from rowtide.connectors.jdbc.reader import SplitReader
 from rowtide.connectors.jdbc.splits import Scan, Split
 from rowtide.core.errors import Finding, Severity, StateError
+from rowtide.core.lookup import Lookup, ManagedLookup
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 from rowtide.databases.relations import Session
@@ -57,6 +59,9 @@ class JdbcSource(Source[JdbcOptions]):
         except BaseException:
             session.close()
             raise
+
+    def lookup(self, key: Sequence[str]) -> Lookup:
+        return ManagedLookup(JdbcLookup(self._endpoint, self.options, key), self.options)
 
     def _scans(self) -> Iterator[tuple[TableOptions, Scan]]:
         with closing(self._endpoint.read(self.options.zero_dates)) as session:
