@@ -2,10 +2,11 @@
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests import forks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -23,9 +24,7 @@ def test_jobs_in_the_docs(text, tmp_path, monkeypatch):
     monkeypatch.setenv("CDC_PASSWORD", "example")
     (tmp_path / "job.conf").write_text(text)
     command = "run" if "FakeSource" in text and "://" not in text else "check"
-    done = subprocess.run(
-        [sys.executable, "-m", "rowtide", command, "job.conf"], cwd=tmp_path, capture_output=True, text=True
-    )
+    done = forks.run(command, "job.conf", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "warning" not in done.stdout + done.stderr
 

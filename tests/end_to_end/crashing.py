@@ -1,15 +1,9 @@
-"""Runs the command line, and signals itself at a step of the protocol.
-
-Usage: crashing.py SIGNAL STEP OCCASION ARGUMENTS... Occasions are counted once rows have been read.
-"""
+"""Makes this process act at a step of the protocol. Occasions are counted once rows have been read."""
 
 import os
-import signal
-import sys
 import threading
 from pkgutil import resolve_name
 
-from rowtide.cli import main
 from rowtide.runtime.stage import Stage
 
 _COORDINATOR, _RUNNER = "runtime.coordinator:Coordinator", "runtime.local_runner:LocalRunner"
@@ -80,7 +74,5 @@ def _arm_between_writers(act, patch):
     patch(owner, "_run_part", wrapped)
 
 
-if __name__ == "__main__":
-    number = signal.Signals[sys.argv.pop(1)]
-    arm(sys.argv.pop(1), int(sys.argv.pop(1)), lambda: os.kill(os.getpid(), number))
-    main()
+def signal_at(number, step, occasion):
+    arm(step, occasion, lambda: os.kill(os.getpid(), number))

@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from pyiceberg.catalog.sql import SqlCatalog
 
+from tests import forks
+from tests.end_to_end import crashing
 from tests.servers.mysql import CDC_PASSWORD
 
 MAIN_JOB = Path(__file__).parents[2] / "examples" / "mysql-to-iceberg.conf"
@@ -20,25 +23,35 @@ class RunningJob:
         self.variables = {"lake": folder / "lake", "interval": 200} | variables
         self.processes = []
 
-    def start(self, *options, command="run", launcher=(sys.executable, "-m", "rowtide"), **streams):
-        variables = [part for key, value in self.variables.items() for part in ("-i", f"{key}={value}")]
+    def launch(self, *options, launcher=(sys.executable, "-m", "rowtide")):
+        """From cold, as a user's job starts. `start` is quicker."""
         with (self.folder / "log").open("a") as log:
-            self.processes.append(
-                subprocess.Popen(
-                    [*launcher, command, self.file, *variables, *options],
-                    cwd=self.folder,
-                    env=os.environ | {"CDC_PASSWORD": CDC_PASSWORD},
-                    stderr=log,
-                    **streams,
-                )
-            )
+            command = [*launcher, *self._arguments("run", options)]
+            self.processes.append(subprocess.Popen(command, stderr=log, **self._place))
         return self.processes[-1]
+
+    def start(self, *options, prepare=None):
+        arguments, log = self._arguments("run", options), self.folder / "log"
+        self.processes.append(forks.Fork(arguments, stderr=log, prepare=prepare, **self._place))
+        return self.processes[-1]
+
+    def start_until(self, signal, step, occasion, *options):
+        """It sends itself the signal at that step."""
+        return self.start(*options, prepare=partial(crashing.signal_at, signal, step, occasion))
 
     def catch_up(self, *options, expecting=0):
         assert self.start("--until-caught-up", *options).wait() == expecting, self.log
 
     def status(self):
-        return json.loads(self.start("--json", command="status", stdout=subprocess.PIPE).communicate()[0])
+        return json.loads(forks.run(*self._arguments("status", ["--json"]), **self._place).stdout)
+
+    def _arguments(self, command, options):
+        variables = [part for key, value in self.variables.items() for part in ("-i", f"{key}={value}")]
+        return [command, self.file, *variables, *options]
+
+    @property
+    def _place(self):
+        return {"cwd": self.folder, "env": os.environ | {"CDC_PASSWORD": CDC_PASSWORD}}
 
     @property
     def checkpoint(self):

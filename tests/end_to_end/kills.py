@@ -1,7 +1,6 @@
 """Kills a running job, whatever its source and sinks, and judges what it left in its targets."""
 
 import signal
-import sys
 import time
 from collections import Counter
 
@@ -10,14 +9,13 @@ from tests.runtime.parts import wait_for
 
 
 def kill_at(job, step, occasion=1, *options):
-    process = job.start(
-        *options, launcher=(sys.executable, crashing.__file__, "SIGKILL", step, str(occasion))
-    )
+    process = job.start_until(signal.SIGKILL, step, occasion, *options)
     assert process.wait() == -signal.SIGKILL, job.log
 
 
-def kill_at_random(job, chance):
-    epoch, process = job.checkpoint["epoch"], job.start()
+def kill_at_random(job, chance, cold=True):
+    """From cold, it shows that the state holds nothing that only the forks of one process agree on."""
+    epoch, process = job.checkpoint["epoch"], job.launch() if cold else job.start()
     wait_for(lambda: job.checkpoint["epoch"] > epoch + 1 or process.poll() is not None)
     time.sleep(chance.uniform(0, 0.5))
     process.kill()

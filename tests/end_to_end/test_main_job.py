@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tests.connectors.iceberg.harness import Pipeline
 from tests.connectors.iceberg.test_takeover import SCHEMA as KEYED_SCHEMA
-from tests.end_to_end import crashing
 from tests.end_to_end.jobs import MAIN_JOB, WITH_HISTORY
+from tests.end_to_end.kills import kill_at
 from tests.runtime.parts import wait_for
 from tests.servers.mysql import CDC_PASSWORD
 
@@ -59,7 +59,7 @@ def test_values_and_schema_changes_reach_iceberg(shop_job, java_iceberg, monkeyp
 def test_a_streaming_job_outlives_its_server_and_stops_cleanly(shop_job):
     shop, job = shop_job(WITH_HISTORY, ("mariadb",), interval=60_000)
     shop.sql(TABLE)
-    process = job.start()
+    process = job.launch()
     wait_for(lambda: job.status()["state"] == "running" and job.checkpoint["epoch"])
     shop.server.stop()
     wait_for(lambda: "Trying again" in job.log)
@@ -100,7 +100,7 @@ def test_the_wheel_is_pure_python_and_runs_the_main_job_outside_the_checkout(sho
     shop, job = shop_job(shutil.copy(MAIN_JOB, tmp_path), ("mariadb",))
     shop.sql(TABLE)
     launcher = ("env", f"PYTHONPATH={tmp_path / 'site'}", tmp_path / "site/bin/rowtide")
-    assert job.start("--until-caught-up", launcher=launcher).wait() == 0, job.log
+    assert job.launch("--until-caught-up", launcher=launcher).wait() == 0, job.log
     assert sorted(job.rows("shop.t")) == [(1, 1, "a"), (2, 2, "b")]
     assert list(Path(tmp_path / "site").rglob("*.nbi")), "the installed copy compiled the kernels"
 
@@ -132,8 +132,7 @@ def test_the_main_job_with_its_state_on_s3_survives_a_kill(shop_job, seaweed, mo
     shop.sql(TABLE)
     job.catch_up(*state)
     shop.sql("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 3, 'c')")
-    killed = job.start(*state, launcher=(sys.executable, crashing.__file__, "SIGKILL", "stored", "1"))
-    assert killed.wait() == -signal.SIGKILL, job.log
+    kill_at(job, "stored", 1, *state)
     job.catch_up(*state)
     assert sorted(job.rows("shop.t")) == [(2, 2, "b"), (3, 3, "c")]
     assert not (job.folder / ".rowtide").exists()

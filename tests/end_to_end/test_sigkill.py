@@ -1,9 +1,7 @@
 """The job is killed at each step of the protocol and at random moments, under concurrent writes."""
 
-import os
 import random
 import signal
-import sys
 
 import pytest
 
@@ -46,8 +44,8 @@ def test_mirror_and_history_survive_a_kill_at_every_step(during, shop_job, java_
         for step in STEPS:
             kill_at(job, step, chance.randint(1, 2))
             assert phase(job) == during
-        for _ in range(3):
-            kill_at_random(job, chance)
+        for cold in (False, True, False):
+            kill_at_random(job, chance, cold)
         job.variables["chunk"] = 1000
         job.catch_up()
         shops.count_on(shop, 100)
@@ -64,8 +62,8 @@ def test_the_main_job_as_written_survives_kills(shop_job, java_iceberg):
     with writing(shop, shops.mysql_change, pause=0.02):
         for step in STEPS:
             kill_at(job, step, 1)
-        for _ in range(2):
-            kill_at_random(job, chance)
+        for cold in (True, False):
+            kill_at_random(job, chance, cold)
     job.catch_up()
     assert_mirrored(shop, job, java_iceberg)
 
@@ -74,8 +72,8 @@ def test_a_copy_that_was_frozen_cannot_write_after_its_successor(shop_job, java_
     shop, job = shop_job(WITH_HISTORY, ("mariadb",))
     shops.make_in_mysql(shop, 1000)
     with writing(shop, shops.mysql_change, pause=0.02):
-        frozen = job.start(launcher=(sys.executable, crashing.__file__, "SIGSTOP", "stored", "3"))
-        os.waitpid(frozen.pid, os.WUNTRACED)
+        frozen = job.start_until(signal.SIGSTOP, "stored", 3)
+        frozen.wait_until_frozen()
         job.catch_up()
         frozen.send_signal(signal.SIGCONT)
         assert frozen.wait() == 1

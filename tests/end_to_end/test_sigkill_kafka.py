@@ -1,10 +1,8 @@
 """Jobs that read or write Kafka are killed at each step of the protocol, and their broker is restarted."""
 
 import json
-import os
 import random
 import signal
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -33,8 +31,8 @@ IN_A_TRANSACTION, AFTER_A_TRANSACTION = crashing.KAFKA_STEPS
 
 def restart_the_broker_in_a_transaction(job, kafka):
     """The job wakes to find the broker gone. It must go on by itself, and is killed once it has."""
-    process = job.start(launcher=(sys.executable, crashing.__file__, "SIGSTOP", IN_A_TRANSACTION, "1"))
-    os.waitpid(process.pid, os.WUNTRACED)
+    process = job.start_until(signal.SIGSTOP, IN_A_TRANSACTION, 1)
+    process.wait_until_frozen()
     epoch = job.checkpoint["epoch"]
     kafka.stop()
     process.send_signal(signal.SIGCONT)

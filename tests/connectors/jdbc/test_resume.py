@@ -2,15 +2,14 @@
 
 import json
 import signal
-import subprocess
-import sys
-from pathlib import Path
+from functools import partial
 
 from pyiceberg.catalog.sql import SqlCatalog
 
 from tests.connectors.jdbc.reading import insert
+from tests.end_to_end.crashing import signal_at
+from tests.forks import Fork
 
-CRASHING = Path(__file__).parents[2] / "end_to_end" / "crashing.py"
 ROWS = 3000
 
 
@@ -28,28 +27,25 @@ def test_no_row_is_lost_or_doubled(in_postgres, tmp_path):
     job = {"env": {"parallelism": 2, "checkpoint.interval": 100}, "source": [source], "sink": [sink]}
     (tmp_path / "job.json").write_text(json.dumps(job))
 
-    def run(*launcher):
-        command = [sys.executable, *launcher, "run", "job.json"]
-        return subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    def run(prepare=None):
+        return Fork(["run", "job.json"], cwd=tmp_path, stderr=tmp_path / "log", prepare=prepare)
 
     def lake():
         table = SqlCatalog("default", **catalog).load_table("lake.t")
         assert not table.schema().identifier_field_ids  # or a row that is read twice would not show
         return table.scan().to_arrow()["id"].to_pylist()
 
-    killed = run(CRASHING, "SIGKILL", "committed", "2")
-    log = killed.communicate()[1]
-    assert killed.returncode == -signal.SIGKILL, log
+    killed = run(partial(signal_at, signal.SIGKILL, "committed", 2))
+    assert killed.wait() == -signal.SIGKILL, (tmp_path / "log").read_text()
     assert 0 < len(lake()) < ROWS
 
     in_postgres.sql("ALTER TABLE t DISABLE ROW LEVEL SECURITY")
     insert(in_postgres, "t", [(i,) for i in range(100_000, 100_500)])
     before = {i for (i,) in in_postgres.sql("SELECT id FROM t")}
-    resumed, odd = run("-m", "rowtide"), iter(range(1, 10**6, 14))
+    resumed, odd = run(), iter(range(1, 10**6, 14))
     while resumed.poll() is None:
         in_postgres.sql(f"INSERT INTO t VALUES ({next(odd)}); SELECT pg_sleep(0.05)")
-    log = resumed.communicate()[1]
-    assert resumed.returncode == 0, log
+    assert resumed.wait() == 0, (tmp_path / "log").read_text()
     found = lake()
     assert len(found) == len(set(found))
     assert before <= set(found) <= {i for (i,) in in_postgres.sql("SELECT id FROM t")}

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +12,7 @@ from rowtide.connectors.iceberg.catalog import Catalog
 from rowtide.core.errors import JobError, SetupError, TransientError
 from rowtide.core.events import SchemaChange
 from rowtide.core.tables import TableId
+from tests import forks
 from tests.connectors.iceberg.catalogs.lakes import Lake, T, s3_properties
 from tests.connectors.iceberg.harness import altered, inserts, make_sink, table
 from tests.servers.mysql import CDC_PASSWORD
@@ -158,13 +157,7 @@ def rowtide(s3_tables, tmp_path):
 
     def command(*arguments):
         environment = os.environ | {"CDC_PASSWORD": CDC_PASSWORD}
-        done = subprocess.run(
-            [sys.executable, "-m", "rowtide", *arguments],
-            cwd=tmp_path,
-            env=environment,
-            capture_output=True,
-            text=True,
-        )
+        done = forks.run(*arguments, cwd=tmp_path, env=environment)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
