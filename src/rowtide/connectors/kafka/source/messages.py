@@ -1,17 +1,15 @@
-"""A batch of messages as Arrow arrays. Each costs a pass over the batch, so it is made when asked for."""
+"""A batch of messages as Arrow arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from rowtide.connectors.kafka.source.position import Offsets
 from rowtide.core import metadata
-
-if TYPE_CHECKING:
-    from confluent_kafka import Message
 
 FACT_TYPES = {
     "topic": pa.string(),
@@ -36,15 +34,30 @@ _TIMESTAMP_TYPES = pa.array(["NoTimestampType", "CreateTime", "LogAppendTime"])
 
 
 class Messages:
-    def __init__(self, messages: list[Message]) -> None:
-        self._messages = messages
-        self.values = pa.array(list(self._each("value")), pa.binary())
-        self._facts: dict[str, pa.Array] = {}
+    """Those of one partition are in the order of their offsets."""
+
+    def __init__(self, columns: pa.RecordBatch) -> None:
+        """`columns` has `value` and the facts, as librdkafka gives them. Topics are dictionary-encoded."""
+        self._columns = columns
+        self.values = columns["value"]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def last_time_ms(self) -> int | None:
+        return self._columns["timestamp"][-1].as_py() if len(self) else None
 
     def fact(self, name: str) -> pa.Array:
-        if name not in self._facts:
-            self._facts[name] = self._gather(name)
-        return self._facts[name]
+        values = self._columns[name]
+        if name == "timestamp":
+            has_time = pc.not_equal(self._columns["timestamp-type"], 0)
+            values = pc.if_else(has_time, values, None).view(pa.timestamp("ms", "UTC"))
+        elif name == "timestamp-type":
+            values = _TIMESTAMP_TYPES.take(values)
+        elif name == "leader-epoch":
+            values = pc.if_else(pc.less(values, 0), None, values)
+        return values.cast(FACT_TYPES[name])
 
     def metadata(self, key: str) -> pa.Array:
         """With the type that `Changes.metadata` has for `key`."""
@@ -54,21 +67,24 @@ class Messages:
         return values.cast(metadata.TYPES[key])
 
     def describe(self, index: int) -> str:
-        message = self._messages[index]
-        return f"Topic {message.topic()}, partition {message.partition()}, offset {message.offset()}"
+        topic, partition, offset = (self._columns[name][index] for name in ("topic", "partition", "offset"))
+        return f"Topic {topic.as_py()}, partition {partition}, offset {offset}"
 
-    def _gather(self, name: str) -> pa.Array:
-        if name == "timestamp":
-            times = [time if kind else None for kind, time in self._each("timestamp")]
-            return pa.array(times, pa.timestamp("ms", "UTC")).cast(FACT_TYPES[name])
-        if name == "timestamp-type":
-            return _TIMESTAMP_TYPES.take(list(map(itemgetter(0), self._each("timestamp"))))
-        if name == "headers":  # of a repeated name, the last value counts
-            return pa.array([dict(pairs or ()) for pairs in self._each("headers")], FACT_TYPES[name])
-        return pa.array(list(self._each(name.replace("-", "_"))), FACT_TYPES[name])
+    def before(self, ends: Offsets) -> Messages:
+        """Without those that lie at or beyond their partition's end."""
+        topics, numbers, offsets = (self._columns[name] for name in ("topic", "partition", "offset"))
+        names, is_beyond = np.array(topics.dictionary.to_pylist(), str), np.zeros(len(self), bool)
+        for (topic, number), end in ends.items():
+            is_of_topic = (names == topic)[topics.indices]
+            is_beyond |= is_of_topic & (np.asarray(numbers) == number) & (np.asarray(offsets) >= end)
+        return Messages(self._columns.filter(~is_beyond))
 
-    def _each(self, method: str) -> Iterator[Any]:
-        from confluent_kafka import Message
-
-        call: Callable[[Message], Any] = getattr(Message, method)
-        return map(call, self._messages)
+    def by_table(self, tables: Mapping[str, int]) -> Iterator[tuple[int, Messages]]:
+        """`tables` has the table of each topic. No part is empty."""
+        topics = self._columns["topic"]
+        of_topics = np.array([tables[topic] for topic in topics.dictionary.to_pylist()], int)
+        for table in np.unique(of_topics).tolist():
+            is_its = of_topics == table
+            part = self if is_its.all() else Messages(self._columns.filter(is_its[topics.indices]))
+            if len(part):
+                yield table, part

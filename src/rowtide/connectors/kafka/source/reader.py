@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import cycle, groupby
-from operator import methodcaller
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from itertools import cycle
+from typing import Any, NamedTuple, NoReturn
 
 from rowtide.connectors.kafka.source.cluster import Cluster
 from rowtide.connectors.kafka.source.decoding import Outcome, TableDecoder
@@ -18,15 +17,13 @@ from rowtide.connectors.kafka.source.fetcher import Fetcher
 from rowtide.connectors.kafka.source.layout import Layout
 from rowtide.connectors.kafka.source.messages import Messages
 from rowtide.connectors.kafka.source.options import KafkaSourceOptions
-from rowtide.connectors.kafka.source.position import Offsets, Position
+from rowtide.connectors.kafka.source.position import Offsets, Partition, Position
 from rowtide.connectors.kafka.source.survey import Survey
+from rowtide.core import metadata
 from rowtide.core.errors import TransientError
 from rowtide.core.events import Event, TableAdded
 from rowtide.core.source import Reader, ReaderState, SourceContext
 from rowtide.core.tables import TableId
-
-if TYPE_CHECKING:
-    from confluent_kafka import Message
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +53,8 @@ class _Lane:
         self._decoders = [TableDecoder(layout, context.metadata) for layout in layouts]
         self._thread = ThreadPoolExecutor(1, "kafka-decode")
 
-    def submit(self, table: int, messages: list[Message]) -> Future[Outcome]:
-        return self._thread.submit(self._decoders[table].decode, Messages(messages))
+    def submit(self, table: int, messages: Messages) -> Future[Outcome]:
+        return self._thread.submit(self._decoders[table].decode, messages)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -91,10 +88,19 @@ class KafkaReader(Reader):
             self._depth = min(context.parallelism, _MOST_LANES)
             lanes = [resources.enter_context(closing(_Lane(layouts, context))) for _ in range(self._depth)]
             self._lanes = cycle(lanes)
-            self._fetcher = Fetcher(self._cluster.connection, options.group, position.ends)
+            in_columns = any("headers" in layout.facts.values() for layout in layouts)
+            with_headers = in_columns or metadata.HEADERS in context.metadata
+            self._fetcher = Fetcher(self._cluster.connection, options.group, position.ends, with_headers)
             resources.callback(self._fetcher.close)
             self._fetcher.add({partition: position.offsets[partition] for partition in survey.partitions})
             self._resources = resources.pop_all()
+
+    @property
+    def partitions(self) -> list[Partition]:
+        """Those that may yet give rows. One that is discovered is here before its first row is given."""
+        offsets, ends = self._position.offsets, self._position.ends
+        followed = (each for each in offsets if each.topic in self._tables)
+        return [each for each in followed if each not in ends or offsets[each] < ends[each]]
 
     def read(self) -> Iterable[Event]:
         if self._announcements:
@@ -179,17 +185,9 @@ class KafkaReader(Reader):
         if error:
             raise self._cluster.connection.explain(error)
         lane = next(self._lanes)
-        outcomes = [lane.submit(table, part) for table, part in self._by_table(messages).items()]
-        self._batches.append(_Batch(outcomes, moved, messages[-1].timestamp()[1] if messages else None))
+        outcomes = [lane.submit(table, part) for table, part in messages.by_table(self._tables)]
+        self._batches.append(_Batch(outcomes, moved, messages.last_time_ms))
         return bool(messages) and time.monotonic() < self._survey_at
-
-    def _by_table(self, messages: list[Message]) -> Mapping[int, list[Message]]:
-        if len(self._options.tables) == 1:
-            return {0: messages} if messages else {}
-        parts: dict[int, list[Message]] = defaultdict(list)
-        for topic, run in groupby(messages, methodcaller("topic")):
-            parts[self._tables[topic]].extend(run)
-        return parts
 
     def _deliver(self, count: int) -> list[Event]:
         """The position moves only when all of them are decoded, as decoding may fail."""

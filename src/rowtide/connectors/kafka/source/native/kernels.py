@@ -1,0 +1,83 @@
+"""Compiled loops over librdkafka's messages. They are given addresses, which must still be alive."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numpy.typing import NDArray
+
+from rowtide.connectors.kafka.source.native import library
+from rowtide.core.kernels import Bytes, kernel
+
+Addresses = NDArray[np.intp]
+
+
+def _external(name: str, result: Any, arguments: int) -> Any:
+    """Each argument is an address or a size. It is linked by name, so cached kernels hold no address."""
+    binding.add_symbol(name, library.address_of(name))
+    return types.ExternalFunction(name, result(*[types.intp] * arguments))
+
+
+_copy = _external("memmove", types.intp, 3)
+_length = _external("strlen", types.intp, 1)
+_timestamp = _external("rd_kafka_message_timestamp", types.int64, 2)
+_leader_epoch = _external("rd_kafka_message_leader_epoch", types.int32, 1)
+_headers = _external("rd_kafka_message_headers", types.intc, 2)
+_header = _external("rd_kafka_header_get_all", types.intc, 5)
+_destroy = _external("rd_kafka_message_destroy", types.void, 1)
+
+
+@kernel
+def describe(
+    messages: Addresses,
+    fields: NDArray[np.void],
+    times: NDArray[np.int64],
+    time_kinds: NDArray[np.intc],
+    epochs: NDArray[np.int32],
+) -> None:
+    if not len(messages) == len(fields) == len(time_kinds):
+        raise IndexError("no room")
+    for row in range(len(messages)):
+        _copy(fields[row:].ctypes.data, messages[row], fields.itemsize)
+        if not fields[row]["error"]:
+            times[row] = _timestamp(messages[row], time_kinds[row:].ctypes.data)
+            epochs[row] = _leader_epoch(messages[row])
+
+
+@kernel
+def gather(addresses: Addresses, offsets: NDArray[np.int64], out: Bytes) -> None:
+    for row in range(len(addresses)):
+        start, end = offsets[row], offsets[row + 1]
+        if not 0 <= start <= end <= len(out):
+            raise IndexError("no room")
+        if addresses[row]:
+            _copy(out[start:].ctypes.data, addresses[row], end - start)
+
+
+@kernel
+def find_headers(
+    messages: Addresses, answer: Addresses, offsets: NDArray[np.int64], found: Addresses
+) -> None:
+    """The address and size of each header's name, and then of its value. With no room, it only counts."""
+    count, answer[3] = 0, 0
+    headers, name, value, size = (
+        answer[0:].ctypes.data,
+        answer[1:].ctypes.data,
+        answer[2:].ctypes.data,
+        answer[3:].ctypes.data,
+    )
+    for row in range(len(messages)):
+        if not _headers(messages[row], headers):
+            while not _header(answer[0], count - offsets[row], name, value, size):
+                if count < found.shape[1]:
+                    found[0, count], found[1, count] = answer[1], _length(answer[1])
+                    found[2, count], found[3, count] = answer[2], answer[3]
+                count += 1
+        offsets[row + 1] = count
+
+
+@kernel
+def destroy(messages: Addresses) -> None:
+    for message in messages:
+        _destroy(message)
