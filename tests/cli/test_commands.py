@@ -114,9 +114,6 @@ def test_a_terminal_gets_a_live_table(rowtide):
 
 
 def test_a_job_that_needs_no_kernel_imports_no_numba(rowtide):
-    Path("job.conf").write_text(
-        "source { FakeSource { schema { fields { id = int } } } }\nsink { Iceberg { warehouse = lake } }"
-    )
-    command = [sys.executable, "-X", "importtime", "-m", "rowtide", "run", "job.conf"]
+    command = [sys.executable, "-X", "importtime", "-m", "rowtide", "run", EXAMPLES / "quickstart.conf"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert ("pyiceberg" in imports, "numba" in imports) == (True, False)

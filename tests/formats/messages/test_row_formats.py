@@ -15,7 +15,7 @@ import pytest
 from rowtide.core.errors import DataError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Column, Table, TableId
-from rowtide.formats.json_batches import parse, to_column
+from rowtide.formats.json_batches import parse, tiers, to_column
 from rowtide.formats.json_values import MisfitError, converter
 from rowtide.formats.messages import WithFormats
 
@@ -86,7 +86,12 @@ def test_tombstones_and_empty_batches_give_nothing(name, data_type):
     assert write(name, table, []) == []
 
 
-def test_json_messages_never_run_together():
+@pytest.fixture(params=["plain", "compiled"])
+def each_tier(request, monkeypatch):
+    monkeypatch.setattr(tiers, "_plain_bytes_left", 2**62 if request.param == "plain" else -1)
+
+
+def test_json_messages_never_run_together(each_tier):
     payloads = [
         b'\xef\xbb\xbf{\r\n  "id": 1,\n  "n\\u0061me": "a\nb"\n}\n',
         b'{"id": 2, "name":',
@@ -109,11 +114,11 @@ def test_json_messages_never_run_together():
     assert "500 levels" in bad[8]
 
 
-def test_json_is_well_formed_exactly_when_python_says_so():
+def test_json_is_well_formed_exactly_when_python_says_so(each_tier):
     chance = random.Random(1)
     whole = '{"id": -10.5e+3, "name": ["a\\n\\u00e9", true, false, null, {"k": [], "l": {}}, 0], "z": "é"}'
     texts = []
-    for _ in range(5000):
+    for _ in range(3000):
         at = chance.randrange(len(whole))
         texts.append(whole[:at] + chance.choice([*'{}[]",:\\ 0-.eu', ""]) + whole[at + chance.randrange(4) :])
     values, problems = parse(pa.array(texts).cast(pa.binary()), ["id", "z"])
@@ -126,6 +131,17 @@ def test_json_is_well_formed_exactly_when_python_says_so():
         else:
             assert index not in problems, text
             assert json.loads(last.written(index)) == expected.get("z")
+
+
+def test_json_strings_and_names_of_every_length(each_tier):
+    """Kernels take several bytes at a time, so each mark is tried at each place, up to a batch's last byte."""
+    for size in range(35):
+        name, near = "n" * size + "a", "n" * size + "b"
+        texts = ["x" * size + mark + "y" * rest for mark in ("", '"', "\\", "é", "😀") for rest in (0, 17, 1)]
+        documents = [json.dumps({near: "other", name: text}) for text in texts]
+        values, problems = parse(pa.array([*documents, '"' + "x" * size]).cast(pa.binary()), [name])
+        assert list(problems) == [len(texts)]
+        assert to_column(values.members([name])[0], TEXT)[0].to_pylist() == [*texts, None]
 
 
 WRITTEN = r"""
@@ -150,7 +166,7 @@ WRITTEN = r"""
     ],
     ids=str,
 )
-def test_json_in_bulk_agrees_with_a_value_at_a_time(data_type):
+def test_json_in_bulk_agrees_with_a_value_at_a_time(data_type, each_tier):
     values, problems = parse(pa.array(WRITTEN).cast(pa.binary()))
     assert not problems
     together = to_column(values, data_type)

@@ -13,10 +13,9 @@ import pyarrow as pa
 
 from rowtide.core import json_text
 from rowtide.core.events import Mask
-from rowtide.core.kernels import Bytes
 from rowtide.formats.halving import as_utf8
 from rowtide.formats.json_batches import kernels
-from rowtide.formats.json_batches.kernels import MAX_DEPTH, Places
+from rowtide.formats.json_batches.kernels import MAX_DEPTH, Bytes, Places
 
 # SeaTunnel and Flink both let a string hold a line break or a tab as it is.
 _loads = json.JSONDecoder(
@@ -32,15 +31,16 @@ class JsonValues:
     starts: Places
     ends: Places
     _members: dict[str, JsonValues] = field(default_factory=dict)
+    _known_firsts: Bytes | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
 
     @cached_property
     def _first_bytes(self) -> Bytes:
-        return self.data[self.starts] * self.is_present
+        return self.data[self.starts] * self.is_present if self._known_firsts is None else self._known_firsts
 
-    @property
+    @cached_property
     def is_present(self) -> Mask:
         return self.starts >= 0
 
@@ -85,7 +85,7 @@ class JsonValues:
     def texts(self) -> tuple[pa.Array, Mask]:
         """What strings say, and the JSON of other values. Those marked hold half of a Unicode character."""
         starts = self.valid_starts
-        out = np.empty(int((self.ends - starts).sum(where=self.is_valid)), np.uint8)
+        out = np.empty(int(((self.ends - starts) * self.is_valid).sum()), np.uint8)
         offsets, odd = np.zeros(len(self) + 1, np.int32), np.zeros(len(self), bool)
         kernels.copy_texts(self.data, starts, self.ends, out, offsets, odd)
         buffers = [self.validity, pa.py_buffer(offsets), pa.py_buffer(out)]
@@ -110,11 +110,14 @@ class JsonValues:
         encoded = [name.encode() for name in names]
         bounds = np.cumsum([0, *map(len, encoded)])
         found, sound = np.full((len(names), 2, len(self)), -1), np.zeros(len(self), bool)
-        key = np.empty(int((self.ends - self.starts).max(where=self.is_present, initial=0)), np.uint8)
-        joined = np.frombuffer(b"".join(encoded), np.uint8)
-        kernels.find_members(self.data, self.starts, self.ends, joined, bounds, _stack(), key, found, sound)
-        for name, (starts, ends) in zip(names, found, strict=True):
-            self._members[name] = JsonValues(self.data, starts, ends)
+        key = np.empty(int(((self.ends - self.starts) * self.is_present).max(initial=0)), np.uint8)
+        joined = np.frombuffer(b"".join(encoded) + bytes(8), np.uint8)  # with room to read whole words
+        firsts = np.zeros((len(names), len(self)), np.uint8)
+        kernels.find_members(
+            self.data, self.starts, self.ends, joined, bounds, _stack(), key, found, firsts, sound
+        )
+        for name, (starts, ends), known in zip(names, found, firsts, strict=True):
+            self._members[name] = JsonValues(self.data, starts, ends, {}, known)
         return sound
 
     def _find_items(self, opening: str) -> tuple[Places, Places]:
@@ -136,8 +139,8 @@ def parse(payloads: pa.Array, names: Sequence[str] = ()) -> tuple[JsonValues, di
     data.flags.writeable = False  # or each kernel would be compiled for both kinds of array
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4).astype(np.int64)
     starts = np.where(np.asarray(texts.is_valid()), bounds[:-1], -1)
+    kernels.trim(data, starts, bounds[1:])
     values = JsonValues(data, starts, bounds[1:])
-    kernels.trim(data, starts, values.ends)
     sound = values._find_members(list(dict.fromkeys(names)))
     kernels.check(data, starts, values.ends, _stack(), sound)
     problems |= {row: _fault(values, row) for row in np.flatnonzero(~sound).tolist()}

@@ -1,4 +1,4 @@
-"""Compiled scanning of JSON. Each value is scanned within its own bounds, so it never joins a neighbour.
+"""Scans JSON. Each value is scanned within its own bounds, so it never joins a neighbour.
 
 A value is the bytes from its start to its end. A start of -1 stands for a value that is missing.
 """
@@ -6,8 +6,10 @@ A value is the bytes from its start to its end. A start of -1 stands for a value
 import numpy as np
 from numpy.typing import NDArray
 
-from rowtide.core.kernels import Bytes, inlined, int64, kernel, little_endian
+from rowtide.formats.json_batches.steps import after_plain, copy_bytes, int64, little_endian
+from rowtide.formats.json_batches.tiers import helper, inlined, kernel
 
+Bytes = NDArray[np.uint8]
 Places = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
@@ -53,33 +55,30 @@ def _after_digits(data: Bytes, at: int, end: int) -> int:
     return at if at > start else -1
 
 
-@kernel
+@helper
 def _code_unit(data: Bytes, at: int, end: int) -> int:
     """Of the `\\uXXXX` at `at`. Negative if there is none."""
     if at + 6 > end or data[at] != _BACKSLASH or data[at + 1] != _U:
         return -1
     unit = 0
     for i in range(at + 2, at + 6):
-        unit = unit * 16 + _HEX[data[i]]
+        unit = unit * 16 + int64(_HEX[data[i]])
     return unit
 
 
 @inlined
 def _after_string(data: Bytes, at: int, end: int) -> int:
-    at += 1
+    at = after_plain(data, at + 1, end)
     while at < end:
-        byte = data[np.uint64(at)]
-        if byte == _QUOTE:
+        if data[np.uint64(at)] == _QUOTE:
             return at + 1
-        if byte == _BACKSLASH:
-            if not _ESCAPED[_byte(data, at + 1, end)] and _code_unit(data, at, end) < 0:
-                return -1
-            at += 1
-        at += 1
+        if not _ESCAPED[_byte(data, at + 1, end)] and _code_unit(data, at, end) < 0:
+            return -1
+        at = after_plain(data, at + 2, end)
     return -1
 
 
-@kernel
+@helper
 def _after_word(data: Bytes, at: int, end: int) -> int:
     """Python's and JavaScript's words for numbers that are not finite pass too."""
     word = little_endian(data, at, min(8, end - at))
@@ -116,7 +115,7 @@ def _after_colon(data: Bytes, at: int, end: int) -> int:
     return _after_space(data, at + 1, end) if _byte(data, at, end) == _COLON else -1
 
 
-@kernel
+@helper
 def _after_value(data: Bytes, at: int, end: int, open_marks: Bytes) -> int:
     depth = 0
     while True:
@@ -150,15 +149,16 @@ def _after_value(data: Bytes, at: int, end: int, open_marks: Bytes) -> int:
         at = _after_space(data, at + 1, end)
 
 
-@kernel
+@helper
 def _unescape(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
     """Appends the inside of a string to `size` bytes of `out`. -1 for half of a surrogate pair."""
     while at < end:
-        byte = data[np.uint64(at)]
-        if byte != _BACKSLASH:
-            out[np.uint64(size)] = byte
-            at, size = at + 1, size + 1
-        elif data[at + 1] != _U:
+        stop = after_plain(data, at, end)
+        copy_bytes(data, at, stop, out, size)
+        at, size = stop, size + stop - at
+        if at == end:
+            break
+        if data[at + 1] != _U:
             out[size] = _ESCAPED[data[at + 1]]
             at, size = at + 2, size + 1
         else:
@@ -178,17 +178,23 @@ def _unescape(data: Bytes, at: int, end: int, out: Bytes, size: int) -> int:
 
 
 @inlined
+def _is_name(data: Bytes, at: int, names: Bytes, start: int, end: int) -> bool:
+    while start < end:
+        size = min(8, end - start)
+        if little_endian(data, at, size) != little_endian(names, start, size):
+            return False
+        at, start = at + 8, start + 8
+    return True
+
+
+@inlined
 def _name_index(data: Bytes, at: int, end: int, names: Bytes, bounds: Places, likely: int) -> int:
     count = len(bounds) - 1
     for tried in range(likely, likely + count):
         index = tried - count if tried >= count else tried
-        start = bounds[index]
-        if bounds[index + 1] - start == end - at:
-            same = 0
-            while at + same < end and data[np.uint64(at + same)] == names[np.uint64(start + same)]:
-                same += 1
-            if at + same == end:
-                return index
+        start, stop = bounds[np.uint64(index)], bounds[np.uint64(index + 1)]
+        if stop - start == end - at and _is_name(data, at, names, start, stop):
+            return index
     return -1
 
 
@@ -224,9 +230,13 @@ def find_members(
     open_marks: Bytes,
     key: Bytes,
     found: Places,
+    firsts: Bytes,
     sound: Flags,
 ) -> None:
-    """Sets `found[name, :, row]` to a start and an end, and marks the sound objects that have members."""
+    """Sets `found[name, :, row]` to a start and an end, and `firsts[name, row]` to the byte at that start.
+
+    It marks the sound objects that have members.
+    """
     has_backslash = False
     for byte in names:
         has_backslash |= byte == _BACKSLASH
@@ -244,14 +254,16 @@ def find_members(
             if index < 0:
                 size = _unescape(data, at + 1, key_end - 1, key, int64(0))
                 index = _name_index(key, int64(0), size, names, bounds, likely)
-            if _byte(data, start, end) | 32 == _OBJECT:
+            first = _byte(data, start, end)
+            if first | 32 == _OBJECT:
                 at = _after_value(data, start, end, open_marks)
             else:
                 at = _after_scalar(data, start, end)
             if at < 0:
                 break
             if index >= 0:
-                found[index, 0, row], found[index, 1, row], likely = start, at, index + 1
+                found[index, 0, row], found[index, 1, row], firsts[index, row] = start, at, first
+                likely = index + 1
             at = _after_space(data, at, end)
             if _byte(data, at, end) != _COMMA:
                 sound[row] = at == end - 1 and data[at] == _OBJECT_END
@@ -313,17 +325,18 @@ def read_numbers(data: Bytes, starts: Places, ends: Places, scale: int, out: Pla
             at, end = at + 1, end - 1
         negative = _byte(data, at, end) == _MINUS
         at += negative
-        value, point, fits = 0, end, at < end
-        for i in range(at, end):
-            digit = int64(data[np.uint64(i)]) - _ZERO
-            if digit == _POINT - _ZERO and point == end and i > at:
-                point = i
-            elif i - point > scale:
-                fits &= digit == 0
-            else:
-                fits &= 0 <= digit <= 9 and value < _ROOM_FOR_A_DIGIT
-                value = value * 10 + digit
-        for _ in range(scale - max(0, end - point - 1)):
+        value, first, fits = 0, at, True
+        while at < end:
+            digit = int64(data[np.uint64(at)]) - _ZERO
+            if digit < 0 or digit > 9:
+                break
             fits &= value < _ROOM_FOR_A_DIGIT
-            value *= 10
+            value, at = value * 10 + digit, at + 1
+        fits &= at > first and (at == end or data[at] == _POINT)
+        for i in range(at + 1, at + 1 + scale):
+            digit = _byte(data, i, end) - _ZERO if i < end else 0
+            fits &= 0 <= digit <= 9 and value < _ROOM_FOR_A_DIGIT
+            value = value * 10 + digit
+        for i in range(at + 1 + scale, end):
+            fits &= data[i] == _ZERO
         out[row], odd[row] = (-value if negative else value) if fits else 0, not fits
