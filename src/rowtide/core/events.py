@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rowtide.core.stateful import BEFORE_TIME
 from rowtide.core.tables import Table
 
 Mask = NDArray[np.bool_]
@@ -45,6 +46,12 @@ class Changes:
     literals: Mapping[str, pa.Array] = field(default_factory=dict)
     """By column, PostgreSQL's text for values that the column's type cannot hold, such as infinity. They are
     null in `rows`, so a source gives them only where `SourceContext.literals` allows. Never in a key."""
+    watermarks: NDArray[np.int64] | None = None
+    """The watermark that each row met, which earlier rows had set. None where no row can be late."""
+
+    @classmethod
+    def empty(cls, table: Table) -> Changes:
+        return cls.inserts(table, pa.RecordBatch.from_pylist([], table.schema))
 
     @classmethod
     def inserts(cls, table: Table, rows: pa.RecordBatch, *, copied: bool = False) -> Changes:
@@ -68,6 +75,9 @@ class Changes:
             all(part.copied for part in parts),
             _concat_sparse([(len(part), part.metadata) for part in parts]),
             _concat_sparse([(len(part), part.literals) for part in parts]),
+            np.concatenate([part.met_watermarks for part in parts])
+            if any(part.watermarks is not None for part in parts)
+            else None,
         )
 
     def __len__(self) -> int:
@@ -77,6 +87,10 @@ class Changes:
     def adds(self) -> Mask:
         """Which rows are `+I` or `+U`. The others retract."""
         return ~(self.kinds & 1).view(np.bool_)
+
+    @property
+    def met_watermarks(self) -> NDArray[np.int64]:
+        return np.full(len(self), BEFORE_TIME) if self.watermarks is None else self.watermarks
 
     def describe_row(self, row: int) -> str:
         """Names a row's table and key, to begin an error with."""
@@ -93,6 +107,7 @@ class Changes:
             event_times=None if self.event_times is None else self.event_times[indices],
             metadata={name: values.take(indices) for name, values in self.metadata.items()},
             literals={name: values.take(indices) for name, values in self.literals.items()},
+            watermarks=None if self.watermarks is None else self.watermarks[indices],
         )
 
     def filter(self, keep: Mask) -> Changes:

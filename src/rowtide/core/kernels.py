@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -80,3 +82,23 @@ def big_endian(data: Bytes, at: int, size: int) -> int:
     for i in range(size):
         value = value << 8 | int64(data[np.uint64(at + i)])
     return value
+
+
+def _prefetcher() -> Callable[[NDArray[Any], int], None]:
+    """Asks for an item that will be needed soon. It reads nothing, so any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, keep, as data
+        return context.get_dummy_value()
+
+    def typed(context: Any, data: Any, at: Any) -> Any:
+        return types.void(data, types.int64), generate
+
+    return cast(Callable[[NDArray[Any], int], None], intrinsic(typed))
+
+
+prefetch = _prefetcher()

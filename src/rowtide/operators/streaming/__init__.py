@@ -1,0 +1,1 @@
+"""The operators that SQL queries are planned into."""

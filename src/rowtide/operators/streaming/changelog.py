@@ -1,0 +1,53 @@
+"""Changelog arithmetic that operators share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from rowtide.core.events import Changes, Mask, RowKind
+from rowtide.core.tables import Table
+from rowtide.state.index import distinct
+from rowtide.state.keys import same_rows
+from rowtide.state.memory import Ints
+from rowtide.state.table import take
+
+
+def signs(changes: Changes) -> Ints:
+    """1 for a row that adds, and -1 for one that retracts."""
+    return 1 - 2 * (changes.kinds & 1).astype(np.int64)
+
+
+def relabelled(table: Table, columns: Sequence[pa.Array]) -> pa.RecordBatch:
+    return pa.record_batch(list(columns), table.schema)
+
+
+def removed_and_added(table: Table, removed: pa.RecordBatch, added: pa.RecordBatch) -> Changes:
+    kinds = np.repeat(np.array([RowKind.DELETE, RowKind.INSERT], np.uint8), [len(removed), len(added)])
+    return Changes(table, pa.concat_batches([removed, added]) if len(removed) else added, kinds)
+
+
+def replacements(table: Table, old: pa.RecordBatch, had: Mask, new: pa.RecordBatch, has: Mask) -> Changes:
+    """Row i of `old` becomes row i of `new`, where `had` and `has` say which exist. No change gives nothing."""
+    if not had.any():
+        return Changes.inserts(table, new if has.all() else take(new, np.flatnonzero(has)))
+    both = had & has
+    differs = ~(both & same_rows(old, new))
+    places = np.flatnonzero(np.stack([had & differs, has & differs], axis=1))
+    rows, is_new = places >> 1, places & 1
+    kinds = np.where(both[rows], RowKind.UPDATE_BEFORE + is_new, RowKind.DELETE * (1 - is_new))
+    return Changes(
+        table, pa.concat_batches([old, new]).take(rows + is_new * len(old)), kinds.astype(np.uint8)
+    )
+
+
+def paired(changes: Changes, key: Sequence[str]) -> Changes:
+    """Puts a net changelog, whose rows are unique by `key`, in the order that keyed sinks expect."""
+    if changes.adds.all():
+        return changes
+    keys = distinct(changes.rows.select(list(key)))
+    old, new = np.full((2, len(keys.slots)), -1)
+    for places, rows in ((old, np.flatnonzero(~changes.adds)), (new, np.flatnonzero(changes.adds))):
+        places[keys.of_row[rows]] = rows
+    before, after = (changes.rows.take(np.maximum(places, 0)) for places in (old, new))
+    return replacements(changes.table, before, old >= 0, after, new >= 0)
