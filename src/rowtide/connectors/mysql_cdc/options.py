@@ -10,26 +10,19 @@ from pydantic import field_validator, model_validator
 from rowtide.core.errors import JobError
 from rowtide.core.options import Choice, CommaList, Options, Text, option
 from rowtide.core.source import SourceOptions
+from rowtide.databases.cdc_options import (
+    INAPPLICABLE,
+    KEY_CHUNKS,
+    RowFormat,
+    StartupMode,
+    from_flink_spelling,
+)
 from rowtide.databases.mysql.address import ConnectionOptions
 from rowtide.databases.mysql.narrowing import NarrowingOptions
 from rowtide.databases.mysql.types import ZeroDates
 from rowtide.expressions.java.regex import JavaPattern
 
-_EVEN_CHUNKS = "chunks follow the key's index, so they are always even"
 _LARGEST_SERVER_ID = 2**32 - 1
-
-
-class StartupMode(Choice):
-    INITIAL = "initial"
-    SNAPSHOT_ONLY = "snapshot-only"
-    LATEST = "latest"
-    EARLIEST = "earliest"
-    SPECIFIC = "specific"
-    TIMESTAMP = "timestamp"
-
-    @property
-    def copies(self) -> bool:
-        return self in (StartupMode.INITIAL, StartupMode.SNAPSHOT_ONLY)
 
 
 class StopMode(Choice):
@@ -38,12 +31,8 @@ class StopMode(Choice):
     SPECIFIC = "specific"
 
 
-class RowFormat(Choice):
-    DEFAULT = "DEFAULT"
-
-
 class TableOptions(Options):
-    inapplicable: ClassVar = {"snapshotSplitColumn": "chunks are ranges of the table's key"}
+    inapplicable: ClassVar = {"snapshotSplitColumn": KEY_CHUNKS}
 
     table: Text = option("table", doc="The table, as `database.table`.")
     primary_key: CommaList[Text] = option(
@@ -52,17 +41,9 @@ class TableOptions(Options):
 
 
 class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
-    inapplicable: ClassVar = {
-        "driver": "no JDBC driver is needed",
-        "exactly_once": "delivery is always exactly once",
+    inapplicable: ClassVar = INAPPLICABLE | {
         "server-time-zone": "TIMESTAMP is read as an instant and DATETIME as written, in any zone",
-        "snapshot.fetch.size": "each chunk is read in bulk",
         "incremental.parallelism": "a server has one log, and it has one reader",
-        "connect.max-retries": "`job.retry.times` in `env` applies to connections too",
-        "chunk-key.even-distribution.factor.lower-bound": _EVEN_CHUNKS,
-        "chunk-key.even-distribution.factor.upper-bound": _EVEN_CHUNKS,
-        "sample-sharding.threshold": _EVEN_CHUNKS,
-        "inverse-sampling.rate": _EVEN_CHUNKS,
     }
 
     table_names: CommaList[Text] = option("table-names", default=[], doc="Tables, each as `database.table`.")
@@ -141,8 +122,7 @@ class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
     @field_validator("startup_mode", mode="before")
     @classmethod
     def _from_flink_spelling(cls, value: Any) -> Any:
-        mode = str(value).lower().removesuffix("-offset")
-        return StartupMode.SNAPSHOT_ONLY if mode == "snapshot" else mode
+        return from_flink_spelling(value)
 
     @field_validator("startup_file", "stop_file")
     @classmethod

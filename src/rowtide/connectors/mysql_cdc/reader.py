@@ -11,13 +11,14 @@ from dataclasses import replace
 
 from rowtide.connectors.mysql_cdc.capture import Capture
 from rowtide.connectors.mysql_cdc.goal import Goal
-from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions, StartupMode
+from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions
 from rowtide.connectors.mysql_cdc.server import Server
 from rowtide.connectors.mysql_cdc.startup import first_state, resumed_state
 from rowtide.connectors.mysql_cdc.state import State
 from rowtide.core.events import Event
 from rowtide.core.source import Reader, ReaderState, SourceContext
 from rowtide.core.tables import Table
+from rowtide.databases.cdc_options import StartupMode
 from rowtide.databases.copying.copier import Copier
 from rowtide.databases.mysql.binlog.contents import Contents, Query, TableRows
 from rowtide.databases.mysql.binlog.dump import Dump

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions, StartupMode, StopMode
+from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions, StopMode
 from rowtide.connectors.mysql_cdc.selection import Selection
 from rowtide.connectors.mysql_cdc.server import Server, doubts_about, require_key
 from rowtide.core.errors import Finding, SetupError, Severity
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
+from rowtide.databases.cdc_options import StartupMode
 from rowtide.databases.mysql.connection import Connection
 
 

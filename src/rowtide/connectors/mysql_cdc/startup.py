@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from rowtide.connectors.mysql_cdc.options import StartupMode, StopMode
+from rowtide.connectors.mysql_cdc.options import StopMode
 from rowtide.connectors.mysql_cdc.server import Server, require_key
 from rowtide.connectors.mysql_cdc.state import KnownTables, State
 from rowtide.core.errors import JobError, SetupError, TransientError
 from rowtide.core.events import CopyReason
+from rowtide.databases.cdc_options import StartupMode
 from rowtide.databases.mysql import catalog
 from rowtide.databases.mysql.binlog import survey
 from rowtide.databases.mysql.binlog.contents import Contents, Query, TableRows

@@ -10,32 +10,19 @@ from pydantic import field_validator, model_validator
 from rowtide.core.errors import JobError
 from rowtide.core.options import Choice, CommaList, Options, Secret, Text, option
 from rowtide.core.source import SourceOptions
+from rowtide.databases.cdc_options import (
+    BULK_CHUNKS,
+    INAPPLICABLE,
+    KEY_CHUNKS,
+    RowFormat,
+    StartupMode,
+    from_flink_spelling,
+)
 from rowtide.databases.postgres.address import Address, SslMode
 from rowtide.expressions.java.regex import JavaPattern
 
-_EVEN_CHUNKS = "chunks follow the key's index, so they are always even"
-_KEY_CHUNKS = "chunks are ranges of the table's key"
 _NO_HEARTBEAT = "the slot advances on a quiet database without one"
-_BULK = "each chunk is read in bulk"
 _ANY_IDENTITY = "a step that needs whole rows says so before the job starts"
-
-
-class StartupMode(Choice):
-    INITIAL = "initial"
-    SNAPSHOT_ONLY = "snapshot-only"
-    LATEST = "latest"
-    EARLIEST = "earliest"
-    SPECIFIC = "specific"
-    TIMESTAMP = "timestamp"
-
-    @property
-    def copies(self) -> bool:
-        return self in (StartupMode.INITIAL, StartupMode.SNAPSHOT_ONLY)
-
-    @property
-    def replays(self) -> bool:
-        """Whether it begins in the past, which only an existing slot can give."""
-        return self in (StartupMode.EARLIEST, StartupMode.SPECIFIC, StartupMode.TIMESTAMP)
 
 
 class OutputPlugin(Choice):
@@ -58,12 +45,8 @@ class StopMode(Choice):
     NEVER = "never"
 
 
-class RowFormat(Choice):
-    DEFAULT = "DEFAULT"
-
-
 class TableOptions(Options):
-    inapplicable: ClassVar = {"snapshotSplitColumn": _KEY_CHUNKS}
+    inapplicable: ClassVar = {"snapshotSplitColumn": KEY_CHUNKS}
 
     table: Text = option("table", doc="The table, as `database.schema.table`.")
     primary_key: CommaList[Text] = option(
@@ -72,18 +55,10 @@ class TableOptions(Options):
 
 
 class PostgresCdcOptions(SourceOptions):
-    inapplicable: ClassVar = {
-        "driver": "no JDBC driver is needed",
-        "exactly_once": "delivery is always exactly once",
+    inapplicable: ClassVar = INAPPLICABLE | {
         "server-time-zone": "timestamptz is read as an instant and timestamp as written, in any zone",
-        "snapshot.fetch.size": _BULK,
-        "scan.snapshot.fetch.size": _BULK,
+        "scan.snapshot.fetch.size": BULK_CHUNKS,
         "incremental.parallelism": "a slot has one reader",
-        "connect.max-retries": "`job.retry.times` in `env` applies to connections too",
-        "chunk-key.even-distribution.factor.lower-bound": _EVEN_CHUNKS,
-        "chunk-key.even-distribution.factor.upper-bound": _EVEN_CHUNKS,
-        "sample-sharding.threshold": _EVEN_CHUNKS,
-        "inverse-sampling.rate": _EVEN_CHUNKS,
         "require-replica-identity-full": _ANY_IDENTITY,
         "changelog-mode": _ANY_IDENTITY,
         "heartbeat.interval.ms": _NO_HEARTBEAT,
@@ -91,7 +66,7 @@ class PostgresCdcOptions(SourceOptions):
         "scan.lsn-commit.checkpoints-num-delay": "the slot advances as soon as the sinks have committed",
         "scan.incremental.snapshot.enabled": "tables with a key are always copied in chunks",
         "scan.incremental.snapshot.backfill.skip": "changes are always merged into the chunks",
-        "scan.incremental.snapshot.chunk.key-column": _KEY_CHUNKS,
+        "scan.incremental.snapshot.chunk.key-column": KEY_CHUNKS,
     }
 
     url: Secret | None = option(
@@ -210,8 +185,8 @@ class PostgresCdcOptions(SourceOptions):
     @field_validator("startup_mode", mode="before")
     @classmethod
     def _from_flink_spelling(cls, value: Any) -> Any:
-        mode = str(value).lower().removesuffix("-offset")
-        return {"snapshot": StartupMode.SNAPSHOT_ONLY, "committed": StartupMode.EARLIEST}.get(mode, mode)
+        mode = from_flink_spelling(value)
+        return StartupMode.EARLIEST if mode == "committed" else mode
 
     @model_validator(mode="after")
     def _modes_have_their_options(self) -> Self:

@@ -10,12 +10,12 @@ import numpy as np
 from rowtide.connectors.postgres_cdc.database import Database, together
 from rowtide.connectors.postgres_cdc.log import open_log
 from rowtide.connectors.postgres_cdc.marks import end_of_log
-from rowtide.connectors.postgres_cdc.options import StartupMode
 from rowtide.connectors.postgres_cdc.publication import comment_statement
 from rowtide.connectors.postgres_cdc.slot import Slot
 from rowtide.connectors.postgres_cdc.state import State, Tracked, encode_tables
 from rowtide.core.errors import SetupError, StateError
 from rowtide.core.events import CopyReason
+from rowtide.databases.cdc_options import StartupMode
 from rowtide.databases.postgres.replication.messages import format_lsn, parse_lsn
 
 _START_AFRESH = "Run with --fresh to copy the tables again."

@@ -1,0 +1,47 @@
+"""What the options of the sources that follow a database's log have in common."""
+
+from __future__ import annotations
+
+from rowtide.core.options import Choice
+
+_EVEN_CHUNKS = "chunks follow the key's index, so they are always even"
+KEY_CHUNKS = "chunks are ranges of the table's key"
+BULK_CHUNKS = "each chunk is read in bulk"
+
+INAPPLICABLE = {
+    "driver": "no JDBC driver is needed",
+    "exactly_once": "delivery is always exactly once",
+    "snapshot.fetch.size": BULK_CHUNKS,
+    "connect.max-retries": "`job.retry.times` in `env` applies to connections too",
+    "chunk-key.even-distribution.factor.lower-bound": _EVEN_CHUNKS,
+    "chunk-key.even-distribution.factor.upper-bound": _EVEN_CHUNKS,
+    "sample-sharding.threshold": _EVEN_CHUNKS,
+    "inverse-sampling.rate": _EVEN_CHUNKS,
+}
+
+
+class StartupMode(Choice):
+    INITIAL = "initial"
+    SNAPSHOT_ONLY = "snapshot-only"
+    LATEST = "latest"
+    EARLIEST = "earliest"
+    SPECIFIC = "specific"
+    TIMESTAMP = "timestamp"
+
+    @property
+    def copies(self) -> bool:
+        return self in (StartupMode.INITIAL, StartupMode.SNAPSHOT_ONLY)
+
+    @property
+    def replays(self) -> bool:
+        """Whether it begins in the log's past."""
+        return self in (StartupMode.EARLIEST, StartupMode.SPECIFIC, StartupMode.TIMESTAMP)
+
+
+class RowFormat(Choice):
+    DEFAULT = "DEFAULT"
+
+
+def from_flink_spelling(mode: object) -> str:
+    name = str(mode).lower().removesuffix("-offset")
+    return StartupMode.SNAPSHOT_ONLY if name == "snapshot" else name
