@@ -24,7 +24,8 @@ from rowtide.core.events import (
 )
 from rowtide.core.source import SchemaPolicy
 from rowtide.core.tables import Table
-from rowtide.databases.copying.copier import Copier, inserts_partial_rows
+from rowtide.databases.copying.copier import Copier
+from rowtide.databases.copying.partial import inserts_partial_rows
 from rowtide.databases.copying.protocols import Chunks
 from rowtide.databases.mysql import ddl
 from rowtide.databases.mysql.binlog.contents import TableRows

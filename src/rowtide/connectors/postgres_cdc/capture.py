@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rowtide.connectors.postgres_cdc.alignment import number_columns, shape
 from rowtide.connectors.postgres_cdc.database import Database
+from rowtide.connectors.postgres_cdc.decoding import Decoders, required_but_null
 from rowtide.connectors.postgres_cdc.definitions import UNKNOWN_FILE, UNSETTLED, Attribute, Definition
 from rowtide.connectors.postgres_cdc.differences import is_logged_from_birth
 from rowtide.connectors.postgres_cdc.fitness import how_to_get_whole_rows
@@ -17,10 +19,12 @@ from rowtide.connectors.postgres_cdc.options import OutputPlugin
 from rowtide.connectors.postgres_cdc.state import Tracked
 from rowtide.connectors.postgres_cdc.tables import KnownTables
 from rowtide.connectors.postgres_cdc.watch import CatalogWatch
-from rowtide.core.events import Changes, Event, Truncate
-from rowtide.databases.copying.copier import Copier, inserts_partial_rows
+from rowtide.core.events import Event, Truncate
+from rowtide.core.tables import TableId
+from rowtide.databases.copying.copier import Copier
+from rowtide.databases.copying.partial import inserts_partial_rows
 from rowtide.databases.postgres.replication.messages import LogColumn, Relation, Rows, Truncation
-from rowtide.databases.postgres.text.rows import RowDecoder, UnfitValues
+from rowtide.databases.postgres.text.rows import UnfitValues
 
 _REWRITE_TARGET = re.compile(r"pg_temp_\d+")
 
@@ -35,9 +39,9 @@ class Capture:
         unfit: UnfitValues,
     ) -> None:
         self._database, self._tables, self._watch = database, tables, watch
-        self._copier, self._unfit = copier, unfit
-        self._decoders: dict[int, tuple[Relation, Definition, RowDecoder]] = {}
-        """By relation, for as long as both it and the definition stay the same."""
+        self._copier, self._decoders = copier, Decoders(unfit)
+        self._followed: dict[int, tuple[Relation, Definition]] = {}
+        """By relation, how it and its table's definition were when they were last found to agree."""
 
     def find(self, schema: str, name: str) -> tuple[Definition, int] | None:
         """For a log that only names its tables."""
@@ -56,43 +60,18 @@ class Capture:
                     self._give_up(tracked, f"rows of {schema}.{name} in the log may be its own")
         return None
 
-    def rows(self, rows: Rows) -> Iterator[Event]:
-        relation = rows.relation
-        if self._database.plugin is OutputPlugin.TEST_DECODING:
-            relation = with_modifiers(relation, self._watch.as_of(int(rows.xids[-1])).holding(relation.oid))
-        tracked = yield from self._holder(relation, int(rows.xids[0]))
-        if tracked is None or tracked.owed:
-            return
-        if tracked.copied_at and not len(
-            rows := rows.filter(~Snapshot(tracked.copied_at[0]).sees(rows.xids))
-        ):
-            return
-        if self._database.plugin is OutputPlugin.TEST_DECODING:
-            today = self._watch.survey.holding(relation.oid)
-            if cause := doubt_about_old_rows(rows, tracked.definition, today):
-                self._give_up(tracked, cause)
-                return
-        cached = self._decoders.get(relation.oid)
-        if not (cached and cached[1] is tracked.definition and cached[0] == relation):
-            yield from self._follow(tracked, relation, int(rows.xids[0]))
-            if tracked.owed:
-                return
-            decoder = RowDecoder(self._tables.table(tracked), self._unfit)
-            cached = self._decoders[relation.oid] = relation, tracked.definition, decoder
-        changes = cached[2].changes(rows)
-        if optional := _required_but_null(changes):
-            self._watch.as_of(int(rows.xids[-1]))
-            relaxed = (
-                each._replace(is_required=False) if each.name in optional else each
-                for each in tracked.definition.attributes
-            )
-            yield from self._amend(tracked, replace(tracked.definition, attributes=tuple(relaxed)))
-            changes = replace(changes, table=self._tables.table(tracked))
-        changes = self._copier.observe(changes)
-        if changes.table.primary_key and inserts_partial_rows(changes):
-            yield from self._copier.complete_rows(self._tables.chunks(tracked))
-        if len(changes):
-            yield changes
+    def rows(self, stretch: Iterable[Rows]) -> Iterator[Event]:
+        """Of a stretch of the log in which no relation is described or truncated."""
+        by_table: dict[TableId, list[Rows]] = defaultdict(list)
+        for rows in stretch:
+            relation = self._described(rows)
+            tracked = yield from self._holder(relation, int(rows.xids[0]))
+            if tracked and not tracked.owed and len(rows := _not_copied(tracked, rows)):
+                yield from self._heed(tracked, relation, rows)
+                by_table[tracked.definition.name].append(rows)
+        for name, parts in by_table.items():
+            if not (tracked := self._tables.named(name)).owed:
+                yield from self._pass_on(tracked, parts)
 
     def truncation(self, truncation: Truncation) -> Iterator[Event]:
         emptied, holders = {each.oid for each in truncation.relations}, {}
@@ -113,6 +92,39 @@ class Capture:
             self._tables.changed()
             yield Truncate(table)
             yield from self._copier.end(table)
+
+    def _heed(self, tracked: Tracked, relation: Relation, rows: Rows) -> Iterator[Event]:
+        if self._database.plugin is OutputPlugin.TEST_DECODING:
+            today = self._watch.survey.holding(relation.oid)
+            if cause := doubt_about_old_rows(rows, tracked.definition, today):
+                self._give_up(tracked, cause)
+                return
+        followed = self._followed.get(relation.oid)
+        if not (followed and followed[1] is tracked.definition and followed[0] == relation):
+            yield from self._follow(tracked, relation, int(rows.xids[0]))
+            if not tracked.owed:
+                self._followed[relation.oid] = relation, tracked.definition
+
+    def _pass_on(self, tracked: Tracked, parts: Sequence[Rows]) -> Iterator[Event]:
+        changes = self._decoders.changes(self._tables.table(tracked), parts)
+        if optional := required_but_null(changes):
+            self._watch.as_of(int(max(parts, key=lambda rows: int(rows.places[-1])).xids[-1]))
+            relaxed = (
+                each._replace(is_required=False) if each.name in optional else each
+                for each in tracked.definition.attributes
+            )
+            yield from self._amend(tracked, replace(tracked.definition, attributes=tuple(relaxed)))
+            changes = replace(changes, table=self._tables.table(tracked))
+        changes = self._copier.observe(changes)
+        if changes.table.primary_key and inserts_partial_rows(changes):
+            yield from self._copier.complete_rows(self._tables.chunks(tracked))
+        if len(changes):
+            yield changes
+
+    def _described(self, rows: Rows) -> Relation:
+        if self._database.plugin is not OutputPlugin.TEST_DECODING:
+            return rows.relation
+        return with_modifiers(rows.relation, self._watch.as_of(int(rows.xids[-1])).holding(rows.relation.oid))
 
     def _holder(self, relation: Relation, xid: int) -> Generator[Event, None, Tracked | None]:
         """The table that a relation's rows go to. A table that is new to the reader waits for its copy."""
@@ -196,22 +208,13 @@ class Capture:
         self._tables.owe_copy(tracked, cause)
 
 
+def _not_copied(tracked: Tracked, rows: Rows) -> Rows:
+    return rows.filter(~Snapshot(tracked.copied_at[0]).sees(rows.xids)) if tracked.copied_at else rows
+
+
 def _stored_columns(
     relation: Relation, known: Definition, today: Definition | None = None
 ) -> list[LogColumn]:
     """Some servers and plugins send generated columns."""
     generated = {*known.generated, *(today.generated if today else ())} - {*known.numbers}
     return [each for each in relation.columns if each.name not in generated]
-
-
-def _required_but_null(changes: Changes) -> set[str]:
-    """The log says nothing of DROP NOT NULL."""
-    names = set()
-    for column, values in zip(changes.table.columns, changes.rows.columns, strict=True):
-        if values.null_count and not column.nullable:
-            absent, literals = changes.absent.get(column.name), changes.literals.get(column.name)
-            excused = 0 if absent is None else int(absent.sum())
-            excused += 0 if literals is None else len(literals) - literals.null_count
-            if values.null_count > excused:
-                names.add(column.name)
-    return names

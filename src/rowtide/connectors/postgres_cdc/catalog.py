@@ -52,6 +52,7 @@ class CatalogTable:
     is_readable: bool
     hides_rows: bool
     was_born_attached: bool
+    attachment: int
     comment: str | None
     attributes: list[Attribute] = field(default_factory=list)
     generated: dict[str, int] = field(default_factory=dict)
@@ -150,7 +151,8 @@ def _tables(connection: Connection, version: int) -> Iterator[CatalogTable]:
         f"c.relreplident::text, c.relfilenode, c.relnatts, {_STAMP}::int8, {_COLUMNS_STAMP}::int8, "
         "pg_has_role(c.relowner, 'USAGE'), "
         "(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')) IS NOT FALSE, "
-        f"{hides_rows}, {was_born_attached}, obj_description(c.oid, 'pg_class') "
+        f"{hides_rows}, {was_born_attached}, coalesce(i.xmin::text::int8, 0), "
+        "obj_description(c.oid, 'pg_class') "
         f"FROM {_TABLES} LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND {is_partition} "
         f"WHERE {_IS_USER_TABLE} ORDER BY 2, 3"
     ):

@@ -44,6 +44,8 @@ class Member(NamedTuple):
     """Differs whenever it has been out of the publication."""
     is_followed: bool
     was_born_attached: bool
+    attachment: int
+    """Differs whenever it has been detached from its parent."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ def reason_to_copy(
         return CopyReason.RESYNC, "its key has changed"
     if known.leaves.keys() - today.leaves.keys():
         return CopyReason.RESYNC, "a partition was detached or dropped"
+    for oid, member in today.family.items():
+        if known.family.get(oid, member).attachment != member.attachment:
+            return CopyReason.RESYNC, f"its partition {member.name} was detached for a time"
     for oid, leaf in today.leaves.items():
         if oid not in known.leaves and not is_logged_from_birth(oid, known, today):
             return CopyReason.RESYNC, f"the log lacks the first rows of its partition {leaf.name}"

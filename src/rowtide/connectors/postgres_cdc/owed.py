@@ -48,6 +48,7 @@ class OwedCopies:
 
     def advance(self, position: int) -> Iterator[Event]:
         """Called between transactions."""
+        self._give_up_on_chunks()
         present, began = self._tables.present(), time.monotonic()
         for tracked in present:
             if tracked.copied_at and position >= tracked.copied_at[1]:
@@ -57,7 +58,7 @@ class OwedCopies:
         if not owing or began < self._next_try:
             return
         for tracked in self._without_earlier_writers(owing):
-            if tracked.definition.key:
+            if tracked.definition.key and not tracked.is_outrun:
                 reason, tracked.owed = tracked.owed or CopyReason.RESYNC, None
                 self._tables.changed()
                 yield from self._copier.begin(self._tables.chunks(tracked), reason)
@@ -66,6 +67,12 @@ class OwedCopies:
             elif not self._marks.unseen():
                 yield from self._copy_whole(tracked)
         self._next_try = time.monotonic() + _RETRY_S
+
+    def _give_up_on_chunks(self) -> None:
+        for table in self._copier.outrun():
+            tracked = self._tables.named(table.id)
+            tracked.is_outrun = True
+            self._tables.owe_copy(tracked, "rows with large values keep changing their keys")
 
     def _without_earlier_writers(self, owing: list[Tracked]) -> Iterator[Tracked]:
         """A transaction that wrote before the table was published, or read, may commit at any time after."""
@@ -84,7 +91,7 @@ class OwedCopies:
                 yield tracked
 
     def _copy_whole(self, tracked: Tracked) -> Iterator[Event]:
-        """With no key to merge by, one snapshot gives the rows, and the log all that it did not see."""
+        """With no merging by key, one snapshot gives the rows, and the log all that it did not see."""
         connection, table = self._sessions.own(), self._tables.table(tracked)
         with one_snapshot(connection, tracked.definition) as snapshot:
             if snapshot is None:
@@ -92,12 +99,18 @@ class OwedCopies:
                 return
             tracked.copied_at = snapshot.text, end_of_log(self._connection)
             reason = CopyReason.FIRST if tracked.owed is CopyReason.FIRST else CopyReason.RESYNC
-            if reason is CopyReason.RESYNC:
-                yield Truncate(table)
-            yield from self._copier.end(table)  # of the time when it had a key
-            yield CopyBegin(table, reason)
-            for changes in read_whole(connection, table, stored_table(tracked.definition), self._unfit):
-                yield replace(changes, copied=True)
-            yield CopyEnd(table, reason)
-        tracked.owed = None
+            parts = read_whole(connection, table, stored_table(tracked.definition), self._unfit)
+            rows = (replace(changes, copied=True) for changes in parts)
+            if table.primary_key:
+                yield from self._copier.begin(self._tables.chunks(tracked), reason)
+                yield from rows
+                yield from self._copier.end(table)
+            else:
+                if reason is CopyReason.RESYNC:
+                    yield Truncate(table)
+                yield from self._copier.end(table)  # of the time when it had a key
+                yield CopyBegin(table, reason)
+                yield from rows
+                yield CopyEnd(table, reason)
+        tracked.owed, tracked.is_outrun = None, False
         self._tables.changed()

@@ -83,11 +83,16 @@ class PostgresCdcReader(Reader):
         self._resources.close()
 
     def _events_of(self, piece: Piece) -> Iterator[Event]:
+        stretch: list[Rows] = []
         for item in piece.items:
             if isinstance(item, Rows):
-                yield from self._capture.rows(item)
-            elif isinstance(item, Truncation):
+                stretch.append(item)
+                continue
+            yield from self._capture.rows(stretch)
+            stretch = []
+            if isinstance(item, Truncation):
                 yield from self._capture.truncation(item)
+        yield from self._capture.rows(stretch)
         self._marks.note(piece.commits, piece.position)
         if len(piece.commits.times):
             self.lag = max(time.time() + self._clock_offset - int(piece.commits.times[-1]) / 1000, 0)

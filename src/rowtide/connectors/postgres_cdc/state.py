@@ -26,6 +26,8 @@ class Tracked:
     is_present: bool = True
     owed: CopyReason | None = None
     """A copy that has yet to begin. Until it does, the table's rows are dropped."""
+    is_outrun: bool = False
+    """Whether that copy must come from one snapshot, though the table has a key to make chunks by."""
     writers: list[str] | None = None
     """Transactions that must end before that copy, as the log may lack their rows. None until looked up."""
     truncated: list[int] = field(default_factory=list)

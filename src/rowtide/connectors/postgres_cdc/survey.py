@@ -124,6 +124,7 @@ class Surveyor:
                 members.get(table.oid) or members.get(each.oid, 0),
                 each.oid not in unfollowed,
                 each.was_born_attached and self.publication is not None,  # else its rows are passed over
+                0 if each is table else each.attachment,
             )
         is_partial = any(len(each.identity_columns or ()) < len(numbers) for each in followed or [table])
         return Definition(

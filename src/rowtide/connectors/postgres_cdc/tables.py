@@ -54,6 +54,9 @@ class KnownTables:
             self._by_oid = {member: each for each in self.present() for member in each.definition.family}
         return self._by_oid.get(oid)
 
+    def named(self, name: TableId) -> Tracked:
+        return self._tracked[name]
+
     def oid_of(self, schema: str, name: str) -> int | None:
         if self._by_name is None:
             families = (each.definition.family for each in self.present())

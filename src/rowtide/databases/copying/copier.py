@@ -10,7 +10,7 @@ from typing import Any, Generic
 import numpy as np
 
 from rowtide.core.errors import TransientError
-from rowtide.core.events import Changes, CopyBegin, CopyEnd, CopyReason, Event, RowKind
+from rowtide.core.events import Changes, CopyBegin, CopyEnd, CopyReason, Event
 from rowtide.core.tables import Table
 from rowtide.databases.copying.protocols import Chunks, LogMarks, OutdatedError, P, ReadMark
 from rowtide.databases.copying.recent import RecentChanges
@@ -46,6 +46,10 @@ class Copier(Generic[P]):
 
     def is_copying(self, table: Table) -> bool:
         return str(table.id) in self._copies
+
+    def outrun(self) -> list[Table]:
+        """The tables whose rows change keys so often that a copy in chunks may never end."""
+        return [copy.chunks.table for copy in self._copies.values() if copy.chunks and copy.is_outrun]
 
     def begin(self, chunks: Chunks, reason: CopyReason) -> Iterator[Event]:
         """Sees to it that the table's rows, as they are from now on, are copied."""
@@ -100,15 +104,14 @@ class Copier(Generic[P]):
         copy = self._copies.get(str(changes.table.id))
         if copy is None or copy.chunks is None:
             return changes
-        if _moves_partial_rows(changes):
-            self._start_over(copy, copy.chunks)
-        else:
-            self._recent.add(changes)
+        self._recent.add(changes)
         if self._recent.size > _MOST_RECENT_BYTES:
             for each in self._copies.values():
                 each.discard_chunks()
             self._recent = RecentChanges()
         if copy.reason is not CopyReason.FIRST:
+            if copy.is_bypassed_by(changes):
+                copy.is_repeated = copy.is_outrun = True
             return changes
         if copy.done_to is None:
             return changes.filter(np.zeros(len(changes), bool))
@@ -164,10 +167,11 @@ class Copier(Generic[P]):
 
     def _give(self, copy: TableCopy[P], chunks: Chunks, chunk: Chunk[P]) -> Iterator[Event]:
         if (merged := chunk.merged_with(self._recent.of(chunks.table.id))) is None:
+            copy.note_reread(chunk)
             self._start_over(copy, chunks)
             return
         yield from filter(len, merged)
-        copy.done_to = chunk.upper
+        copy.note_given(chunk)
         if chunk.upper is None:
             yield from self.end(chunks.table)
             if copy.is_repeated:
@@ -179,18 +183,3 @@ class Copier(Generic[P]):
             self._recent.drop_table(copy.chunks.table.id)
         copy.discard_chunks()
         copy.chunks = chunks
-
-
-def inserts_partial_rows(changes: Changes) -> bool:
-    """Then nobody downstream has an earlier row from which to take the values."""
-    return any((absent & (changes.kinds == RowKind.INSERT)).any() for absent in changes.absent.values())
-
-
-def _moves_partial_rows(changes: Changes) -> bool:
-    """Replayed over a later snapshot, such a key change could take the values of another row."""
-    if not changes.absent:
-        return False
-    is_partial = np.any([*changes.absent.values()], axis=0)
-    afters = np.flatnonzero(is_partial & (changes.kinds == RowKind.UPDATE_AFTER))
-    keys = changes.rows.select(changes.table.primary_key)
-    return not keys.take(afters - 1).equals(keys.take(afters))

@@ -12,7 +12,10 @@ import numpy as np
 
 from rowtide.core.collapse import collapse
 from rowtide.core.events import Changes, CopyReason, RowKind
+from rowtide.databases.copying.partial import partial_moves
 from rowtide.databases.copying.protocols import Bound, Chunks, OutdatedError, P, ReadMark
+
+_MOST_REREADS = 8
 
 
 class Chunk(Generic[P]):
@@ -48,6 +51,8 @@ class Chunk(Generic[P]):
             in_range &= self._chunks.at_most(changes.rows, self.upper)
         if not in_range.any():
             return copied
+        if in_range[partial_moves(changes)].any():
+            return None  # replayed over a later SELECT, it could take the values of another row
         changes = changes.filter(in_range)
         # If the SELECT has seen an inserted row, it has the values that the log left out.
         kinds = np.where(changes.kinds == RowKind.INSERT, np.uint8(RowKind.UPDATE_AFTER), changes.kinds)
@@ -70,10 +75,33 @@ class TableCopy(Generic[P]):
     in_flight: deque[Chunk[P]] = field(default_factory=deque)
     not_before: ReadMark[P] | None = None
     """Changes up to here were not kept, so no chunk is read until they are visible. None means "now"."""
+    rereads: int = 0
+    """Since a chunk was last given; or since the last chunk was first tried, as the end may keep moving."""
+    has_tried_last: bool = False
+    is_outrun: bool = False
 
     @property
     def has_given_nothing(self) -> bool:
         return self.reason is CopyReason.FIRST and self.done_to is None
+
+    def note_given(self, chunk: Chunk[P]) -> None:
+        self.done_to = chunk.upper
+        if not self.has_tried_last:
+            self.rereads = 0
+
+    def note_reread(self, chunk: Chunk[P]) -> None:
+        self.rereads += 1
+        self.has_tried_last |= chunk.upper is None
+        self.is_outrun |= self.rereads >= _MOST_REREADS
+
+    def is_bypassed_by(self, changes: Changes) -> bool:
+        """Whether a row moves to a key that has been passed, with absent values that have not been given."""
+        if not (self.chunks and self.done_to and len(moves := partial_moves(changes))):
+            return False
+        was_given, is_passed = (
+            self.chunks.at_most(changes.rows.take(rows), self.done_to) for rows in (moves - 1, moves)
+        )
+        return bool((is_passed & ~was_given).any())
 
     def discard_chunks(self) -> None:
         while self.in_flight:
