@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +18,6 @@ from rowtide.expressions.expr import Expr, column, literal
 from rowtide.expressions.library import logic, nested
 from rowtide.expressions.library.dates import at_time_zone
 from rowtide.expressions.types import BOOLEAN, DATE, INSTANT, TIME, TIMESTAMP
-from rowtide.formats.type_names import type_name
 
 _OPERATORS: dict[type[exp.Expr], str] = {
     exp.Add: "+",
@@ -49,11 +49,11 @@ _TYPED_LITERALS = {
 }
 
 
-class Binder:
-    """Binds against one table. A subclass may resolve further names, or take further syntax."""
+class TreeBinder(ABC):
+    """Binds operators and calls, and leaves names to a subclass."""
 
-    def __init__(self, dialect: Dialect, table: Table, qualifier: str | None = None) -> None:
-        self.dialect, self.table, self._qualifier = dialect, table, qualifier
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
 
     def bind(self, node: exp.Expr) -> Expr:
         """An error's location is within the parsed text, and names no file."""
@@ -68,36 +68,17 @@ class Binder:
     def condition(self, node: exp.Expr) -> Expr:
         value = self.bind(node)
         if value.type not in (BOOLEAN, pa.null()):
-            raise refusal(f"A condition needs a boolean, not {type_name(value.type)}.", "Write a comparison.")
+            message = f"A condition needs a boolean, not {self.dialect.type_name(value.type)}."
+            raise refusal(message, "Write a comparison.")
         return self.dialect.call("AND", value)
 
-    def whole_column(self, node: exp.Expr) -> str | None:
-        """The name of the column that `node` is, if it is just that."""
-        path = self._path(node)
-        return self.table.column(path[0]).name if path and len(path) == 1 else None
-
+    @abstractmethod
     def name(self, path: Sequence[str]) -> Expr:
-        found = self.table.column(path[0])
-        value = column(self.table.schema, found.name)
-        if found.postgres_type == "numeric" and pa.types.is_string(found.type):
-            value = replace(value, is_numeral=True)
-        for step in path[1:]:
-            value = nested.member(self.dialect, value, step)
-        return value
+        """The value that a dotted name stands for."""
 
+    @abstractmethod
     def _path(self, node: exp.Expr) -> list[str] | None:
-        if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
-            head = self._path(node.this)
-            return head and [*head, node.expression.name]
-        if not isinstance(node, exp.Column) or node.is_star:
-            return None
-        parts = [part.name for part in node.parts]
-        if parts[0] in self.table.names or len(parts) == 1:
-            return parts
-        if ".".join(parts) in self.table.names:
-            return [".".join(parts)]
-        qualifiers = {name.lower() for name in (self._qualifier, self.table.id.name) if name}
-        return parts[1:] if parts[0].lower() in qualifiers else parts
+        """The parts of the name that `node` is, if it is one."""
 
     def _bind(self, node: exp.Expr) -> Expr:
         if path := self._path(node):
@@ -189,3 +170,39 @@ class Binder:
         # Jobs written for SeaTunnel mix the two forms, as in CASE x WHEN x > 1 THEN.
         is_condition = pa.types.is_boolean(right.type) and not pa.types.is_boolean(left.type)
         return right if is_condition else self.dialect.call("=", left, right)
+
+
+class Binder(TreeBinder):
+    """Binds against one table. A subclass may resolve further names, or take further syntax."""
+
+    def __init__(self, dialect: Dialect, table: Table, qualifier: str | None = None) -> None:
+        super().__init__(dialect)
+        self.table, self._qualifier = table, qualifier
+
+    def whole_column(self, node: exp.Expr) -> str | None:
+        """The name of the column that `node` is, if it is just that."""
+        path = self._path(node)
+        return self.table.column(path[0]).name if path and len(path) == 1 else None
+
+    def name(self, path: Sequence[str]) -> Expr:
+        found = self.table.column(path[0])
+        value = column(self.table.schema, found.name)
+        if found.postgres_type == "numeric" and pa.types.is_string(found.type):
+            value = replace(value, is_numeral=True)
+        for step in path[1:]:
+            value = nested.member(self.dialect, value, step)
+        return value
+
+    def _path(self, node: exp.Expr) -> list[str] | None:
+        if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+            head = self._path(node.this)
+            return head and [*head, node.expression.name]
+        if not isinstance(node, exp.Column) or node.is_star:
+            return None
+        parts = [part.name for part in node.parts]
+        if parts[0] in self.table.names or len(parts) == 1:
+            return parts
+        if ".".join(parts) in self.table.names:
+            return [".".join(parts)]
+        qualifiers = {name.lower() for name in (self._qualifier, self.table.id.name) if name}
+        return parts[1:] if parts[0].lower() in qualifiers else parts

@@ -40,6 +40,7 @@ _KINDS = {
     "temporal": _Kind("a date, a time or a timestamp", pa.types.is_temporal, types.TIMESTAMP),
     "dated": _Kind("a date or a timestamp", types.is_dated, types.TIMESTAMP),
     "array": _Kind("an array", pa.types.is_list, pa.list_(types.STRING)),
+    "map": _Kind("a map", pa.types.is_map, pa.map_(types.STRING, types.STRING)),
     "vector": _Kind("a vector", _is_vector, pa.list_(types.FLOAT)),
 }
 
@@ -112,6 +113,7 @@ class Dialect:
     """The type of a choice between values, as in CASE."""
     zone: str | None
     """A Java zone id, or None for the machine's: where the clock is read, and instants become dates."""
+    type_name: Callable[[pa.DataType], str] = type_name
 
     def cast(self, value: Expr, target: pa.DataType, *, lenient: bool = False) -> Expr:
         """A value that cannot be cast stops the job, or if `lenient` becomes null."""
@@ -146,7 +148,8 @@ class Dialect:
             argument = self.as_number(argument)
         if not kind.accepts(argument.type):
             raise refusal(
-                f'{name} needs {kind.description} for "{parameter.name}", not {type_name(argument.type)}.',
+                f'{name} needs {kind.description} for "{parameter.name}", '
+                f"not {self.type_name(argument.type)}.",
                 "CAST it.",
             )
         if parameter.kind == "integer" and not pa.types.is_integer(argument.type):

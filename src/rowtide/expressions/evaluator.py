@@ -15,7 +15,7 @@ import pyarrow as pa
 from rowtide.core.errors import JobError
 from rowtide.expressions import engine
 from rowtide.expressions.expr import Expr, Kernel
-from rowtide.expressions.types import BIGINT, TIME, sql_type, working_type
+from rowtide.expressions.types import BIGINT, DAY_TIME, TIME, sql_type, working_type
 
 POSITIONS = "\0positions"
 
@@ -164,6 +164,8 @@ def _register(connection: duckdb.DuckDBPyConnection, kernel: Kernel) -> None:
 
 
 def _working(values: pa.Array) -> pa.Array:
+    if values.type == DAY_TIME:
+        return values.view(BIGINT)
     if pa.types.is_duration(values.type):
         span = values.cast(pa.int64()).fill_null(0).to_numpy()
         if ((span < 0) | (span >= _MICROSECONDS_A_DAY)).any():

@@ -50,6 +50,8 @@ class Expr:
     """Of a literal."""
     declared: pa.DataType | None = None
     """The type that the dialect gives a result, where `type` keeps more digits until then."""
+    length: int | None = None
+    """As a column's: the declared characters, bytes, or digits of a second."""
 
     @property
     def is_constant(self) -> bool:

@@ -9,6 +9,8 @@ MAX_PRECISION = 38
 BOOLEAN, STRING, BYTES = pa.bool_(), pa.string(), pa.binary()
 INT, BIGINT, FLOAT, DOUBLE = pa.int32(), pa.int64(), pa.float32(), pa.float64()
 DATE, TIME, TIMESTAMP, INSTANT = pa.date32(), pa.time64("us"), pa.timestamp("us"), pa.timestamp("us", "UTC")
+DAY_TIME, YEAR_MONTH = pa.duration("ms"), pa.month_day_nano_interval()
+"""The two kinds of interval."""
 
 _NAMES = {
     pa.null(): "INTEGER",
@@ -27,6 +29,8 @@ _NAMES = {
     TIMESTAMP: "TIMESTAMP",
     pa.timestamp("ns"): "TIMESTAMP_NS",
     INSTANT: "TIMESTAMPTZ",
+    DAY_TIME: "BIGINT",
+    YEAR_MONTH: "INTERVAL",
 }
 _STAND_INS = {
     pa.uint8(): pa.int16(),

@@ -40,13 +40,15 @@ def exact_digits(operator: str, left: pa.DataType, right: pa.DataType) -> tuple[
     return max(left_whole, right_whole) + (operator != "%"), max(left_scale, right_scale)
 
 
-def decimal_arithmetic(operator: str, result: pa.DataType, left: Expr, right: Expr) -> Expr:
-    """Operands are integers or decimals. A result that does not fit stops the job."""
+def decimal_arithmetic(
+    operator: str, result: pa.DataType, left: Expr, right: Expr, *, lenient: bool = False
+) -> Expr:
+    """Operands are integers or decimals. A result that does not fit stops the job, or if `lenient` is null."""
     if operator in "/%":
         right = divisor(right)
     whole, scale = exact_digits(operator, left.type, right.type)
     if operator == "/" or whole + scale > MAX_PRECISION:
-        return kernel(result, partial(_wide_arithmetic, operator, result), left, right)
+        return kernel(result, partial(_wide_arithmetic, operator, result, lenient), left, right)
     # DuckDB works in 64 bits unless an operand is wider, and would overflow.
     own_scale = digits(left.type)[1] if operator == "*" else scale
     left = convert(left, pa.decimal128(max(whole + scale, 1), own_scale))
@@ -54,7 +56,9 @@ def decimal_arithmetic(operator: str, result: pa.DataType, left: Expr, right: Ex
     return call(result, f"{{0}} {operator} {{1}}", left, right)
 
 
-def _wide_arithmetic(operator: str, result: pa.DataType, left: pa.Array, right: pa.Array) -> pa.Array:
+def _wide_arithmetic(
+    operator: str, result: pa.DataType, lenient: bool, left: pa.Array, right: pa.Array
+) -> pa.Array:
     function, plain = _OPERATIONS[operator]
     if function:
         # Arrow cuts a quotient off, which is harmless with a digit to spare.
@@ -68,7 +72,8 @@ def _wide_arithmetic(operator: str, result: pa.DataType, left: pa.Array, right: 
     with decimal.localcontext(prec=4 * MAX_PRECISION, rounding=decimal.ROUND_HALF_UP):
         pairs = zip(left.to_pylist(), right.to_pylist(), strict=True)
         values = [
-            None if None in pair else _fitted(plain(*map(decimal.Decimal, pair)), result) for pair in pairs
+            None if None in pair else _fitted(plain(*map(decimal.Decimal, pair)), result, lenient)
+            for pair in pairs
         ]
     return pa.array(values, result)
 
@@ -81,8 +86,10 @@ def _tight(values: pa.Array, least_scale: int) -> pa.Array:
     return wide.cast(pa.decimal256(min(len(str(int(max(extremes, default=0)))) + scale + 1, _WIDEST), scale))
 
 
-def _fitted(value: decimal.Decimal, result: pa.DataType) -> decimal.Decimal:
+def _fitted(value: decimal.Decimal, result: pa.DataType, lenient: bool) -> decimal.Decimal | None:
     fitted = value.quantize(decimal.Decimal(1).scaleb(-result.scale))
     if abs(fitted) >= 10 ** (result.precision - result.scale):
+        if lenient:
+            return None
         raise ValueError(f"{fitted} does not fit DECIMAL({result.precision}, {result.scale})")
     return fitted

@@ -18,6 +18,8 @@ def wrapped(result: pa.DataType, template: str, *arguments: Expr) -> Expr:
 
 def integer_arithmetic(operator: str, result: pa.DataType, left: Expr, right: Expr) -> Expr:
     wide = "HUGEINT" if result == BIGINT else "BIGINT"
+    if operator in "/%" and right.is_literal and (right.value or 0) > 0:  # cannot overflow
+        return call(result, f"{{0}} {operator.replace('/', '//')} {{1}}", left, right)
     if operator in "/%":
         return wrapped(
             result, f"(CAST({{0}} AS {wide}) {operator.replace('/', '//')} {{1}})", left, divisor(right)

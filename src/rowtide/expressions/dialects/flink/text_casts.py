@@ -1,0 +1,134 @@
+"""Values to text and back, as CAST has them. Text that is no such value gives null."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from rowtide.expressions.dialect import Dialect
+from rowtide.expressions.dialects.flink.printing import print_form
+from rowtide.expressions.dialects.flink.types import type_of, typed
+from rowtide.expressions.expr import Expr, call, kernel, slots
+from rowtide.expressions.library import nested, text_casts
+from rowtide.expressions.library.dates import wall_clock
+from rowtide.expressions.types import BOOLEAN, BYTES, DATE, DAY_TIME, STRING, YEAR_MONTH, sql_type
+
+MONTHS = "(year({0}) * 12 + month({0}))"
+"""The template of the length of an interval of years and months."""
+_REAL = r" *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *"
+_CLOCK = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(\.\d{0,9})?"
+
+
+def to_text(dialect: Dialect, value: Expr) -> Expr:
+    kind = value.type
+    if kind == BOOLEAN:
+        return call(STRING, "CASE {0} WHEN true THEN 'TRUE' WHEN false THEN 'FALSE' END", value)
+    if kind == BYTES:
+        return kernel(STRING, _decoded, value)
+    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        precision = type_of(value).precision
+        form = "%Y-%m-%d " * pa.types.is_timestamp(kind) + "%H:%M:%S"
+        fraction = {0: "", 3: ".%g", 6: ".%f"}.get(precision, ".%n")
+        text = call(STRING, f"strftime({{0}}, '{form}{fraction}')", wall_clock(dialect, value))
+        return call(STRING, f"left({{0}}, {precision - 9})", text) if precision % 3 else text
+    if kind in (DAY_TIME, YEAR_MONTH):
+        return _interval_text(value)
+    if pa.types.is_nested(kind):
+        return _nested_text(dialect, value)
+    if pa.types.is_decimal(kind) and kind.precision == kind.scale:  # DuckDB leaves the first zero out
+        return call(STRING, r"regexp_replace(CAST({0} AS VARCHAR), '^(-?)\.', '\10.')", value)
+    if kind == pa.float32():
+        return call(
+            STRING, "CASE WHEN {0} IS NOT NULL THEN {1} END", value, kernel(STRING, print_form, value)
+        )
+    return text_casts.to_text(value)
+
+
+def _decoded(values: pa.Array) -> pa.Array:
+    try:
+        return values.cast(STRING)
+    except pa.ArrowInvalid:
+        texts = [None if each is None else each.decode(errors="replace") for each in values.to_pylist()]
+        return pa.array(texts, STRING)
+
+
+def _interval_text(value: Expr) -> Expr:
+    if value.type == YEAR_MONTH:
+        amount, form, parts = MONTHS, "%d-%02d", ["// 12", "% 12"]
+    else:
+        amount, form = "{0}", "%d %02d:%02d:%02d.%03d"
+        parts = ["// 86400000", "// 3600000 % 24", "// 60000 % 60", "// 1000 % 60", "% 1000"]
+    numbers = ", ".join(f"abs({amount}) {each}" for each in parts)
+    return call(STRING, f"if({amount} < 0, '-', '+') || printf('{form}', {numbers})", value)
+
+
+def _nested_text(dialect: Dialect, value: Expr) -> Expr:
+    parts = type_of(value).parts
+
+    def shown(part: Expr, index: int) -> Expr:
+        text = part if part.is_null else to_text(dialect, typed(part, parts[index]))
+        return call(STRING, "coalesce(CAST({0} AS VARCHAR), 'NULL')", text)
+
+    def pair(entry: Expr) -> Expr:
+        return call(STRING, "{0} || '=' || {1}", *(shown(nested.field_at(entry, n), n) for n in (0, 1)))
+
+    if pa.types.is_struct(value.type):
+        fields = [shown(nested.field_at(value, index), index) for index in range(len(parts))]
+        joined = f"'(' || concat_ws(', ', {slots(len(fields), start=1)}) || ')'"
+        return call(STRING, f"CASE WHEN {{0}} IS NOT NULL THEN {joined} END", value, *fields)
+    if pa.types.is_map(value.type):
+        brackets, texts = "{}", nested.transformed(nested.entries(value), pair)
+    else:
+        brackets, texts = "[]", nested.transformed(value, lambda item: shown(item, 0))
+    return call(STRING, "{1} || array_to_string({0}, ', ') || {2}", texts, *brackets)
+
+
+def from_text(text: Expr, target: pa.DataType) -> Expr | None:
+    """None if text is never such a value."""
+    text, name = replace(text, length=None), sql_type(target)
+
+    def if_like(form: str, source: str = "{0}") -> Expr:
+        template = f"CASE WHEN regexp_full_match({{0}}, {{1}}) THEN TRY_CAST({source} AS {name}) END"
+        return call(target, template, text, form)
+
+    if target == BOOLEAN:
+        true, false = "'t', 'true', 'y', 'yes', '1'", "'f', 'false', 'n', 'no', '0'"
+        template = (
+            f"CASE WHEN lower({{0}}) IN ({true}) THEN true WHEN lower({{0}}) IN ({false}) THEN false END"
+        )
+        return call(target, template, text)
+    if pa.types.is_integer(target):
+        whole = (
+            r"CASE WHEN contains({0}, '.') THEN regexp_replace({0}, '([+-]?)(\d*)\..*', '\10\2') ELSE {0} END"
+        )
+        return if_like(r" *[+-]?(\d+\.?\d*|\.\d*) *", whole)
+    if pa.types.is_floating(target):
+        form = rf"\s*({_REAL.strip(' *')}[dDfF]?|[+-]?(NaN|Infinity))\s*"
+        return if_like(form, r"regexp_replace({0}, '[dDfF]\s*$', '')")
+    if pa.types.is_decimal(target):
+        return if_like(_REAL)
+    if target == DATE:
+        return _date(text)
+    if pa.types.is_time(target):
+        padded = "{0} || repeat(':00', 3 - len(string_split({0}, ':')))"
+        return if_like(r"([01]?\d|2[0-3])(:[0-5]?\d(:[0-5]?\d(\.\d+)?)?)?", padded)
+    if pa.types.is_timestamp(target):
+        return if_like(rf"\d{{4}}-\d\d?-\d\d?( {_CLOCK})?", "rtrim({0}, '.')")
+    return None
+
+
+def _date(text: Expr) -> Expr:
+    """A month or a day that is left out is the first, and what follows a space does not count."""
+    parts = [f"nullif(regexp_extract({{0}}, {{1}}, {group}), '')" for group in (1, 2, 3)]
+    padded = (
+        f"lpad({parts[0]}, 4, '0') || '-' || coalesce({parts[1]}, '1') || '-' || coalesce({parts[2]}, '1')"
+    )
+    template = (
+        r"CASE WHEN regexp_full_match({0}, '\d{{4}}-\d\d-\d\d') THEN TRY_CAST({0} AS DATE) "
+        f"ELSE TRY_CAST({padded} AS DATE) END"
+    )
+    return call(
+        DATE,
+        template,
+        text,
+        r"^(?: +0*(\d{1,4}) *$|$.)|".removeprefix("x")[:0] + r"^ *0*(\d{1,4})(?:-(\d+)(?:-(\d+))?)?(?: .*)?$",
+    )
