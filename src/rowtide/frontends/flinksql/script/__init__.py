@@ -1,0 +1,1 @@
+"""A script's statements, but for what is inside its queries."""
