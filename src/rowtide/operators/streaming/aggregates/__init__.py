@@ -1,0 +1,1 @@
+"""Aggregate functions, and GROUP BY without a window."""

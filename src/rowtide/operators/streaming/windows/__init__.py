@@ -1,0 +1,1 @@
+"""Windows of time: which rows each has, and their aggregates."""
