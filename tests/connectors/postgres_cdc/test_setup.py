@@ -131,6 +131,26 @@ def test_a_publication_that_leaves_something_out_is_refused(postgres, taps, tabl
     assert slots(postgres) == []
 
 
+@pytest.mark.parametrize(
+    ("lapse", "cure"),
+    [
+        ("SET (publish = 'insert')", "SET (publish = 'insert, update, delete, truncate')"),
+        ("DROP TABLES IN SCHEMA public", "ADD TABLES IN SCHEMA public"),
+    ],
+)
+def test_what_a_publication_left_out_for_a_time_is_copied_again(postgres, taps, lapse, cure):
+    postgres.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    postgres.sql("CREATE PUBLICATION p FOR TABLES IN SCHEMA public")
+    tap = taps(postgres, {"publication.name": "p"}).catch_up()
+    for statement in (
+        f"ALTER PUBLICATION p {lapse}",
+        "DELETE FROM t WHERE id = 1",
+        f"ALTER PUBLICATION p {cure}",
+    ):
+        postgres.sql(statement)
+    tap.catch_up().assert_mirrors()
+
+
 def test_the_slot_advances_only_when_told_and_also_when_the_tables_are_quiet(postgres, tap):
     source, before = source_for(postgres), slots(postgres, "confirmed_flush_lsn::text")
     postgres.sql("CREATE SCHEMA s; CREATE TABLE s.other AS SELECT generate_series(1, 10000)")

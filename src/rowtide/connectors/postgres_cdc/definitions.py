@@ -64,6 +64,7 @@ class Definition:
     stamp: int
     """Changes with any DDL on the family."""
     columns_stamp: int
+    publication_stamp: int
 
     @property
     def is_partitioned(self) -> bool:

@@ -14,6 +14,8 @@ def reason_to_copy(
     known = tracked.definition
     if known.key != today.key:
         return CopyReason.RESYNC, "its key has changed"
+    if known.publication_stamp != today.publication_stamp:
+        return CopyReason.RESYNC, "its publication was altered, and may have left changes out"
     if known.leaves.keys() - today.leaves.keys():
         return CopyReason.RESYNC, "a partition was detached or dropped"
     for oid, member in today.family.items():

@@ -26,9 +26,11 @@ class Publication:
     """The slot that the job made with it."""
     omitted_operations: Sequence[str] = ()
     members: Mapping[int, int] = field(default_factory=dict)
-    """By the tables that it lists, a number that is new each time one is added."""
+    """By the tables that it lists, or whose schema it does, a number that is new each time one is added."""
     covered: Mapping[tuple[str | None, str], Collection[str] | None] = field(default_factory=dict)
     """By schema and name, the tables whose every row it sends; and their columns, where the server tells."""
+    stamp: int = 0
+    """Changes with its settings, such as the operations that it sends."""
 
     def require_all_operations(self) -> None:
         if self.omitted_operations:
@@ -58,13 +60,13 @@ class Publication:
 def read_publication(connection: Connection, version: int, name: str, owner: str) -> Publication:
     """`owner` names the job, its source block and the database."""
     found = connection.query(
-        "SELECT oid, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete, "
+        "SELECT oid, xmin::text::int8, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete, "
         f"{'pubtruncate' if version >= 110000 else 'true'} "
         f"FROM pg_publication WHERE pubname = {literal(name)}"
     )
     if not found:
         return Publication(name)
-    oid, comment, *publishes = found[0]
+    oid, stamp, comment, *publishes = found[0]
     maker, _, slot = (comment or "").partition(_WITH_SLOT)
     is_own = maker == _MADE_BY + owner
     omitted = [
@@ -72,14 +74,20 @@ def read_publication(connection: Connection, version: int, name: str, owner: str
     ]
     members = dict(connection.query(f"SELECT prrelid, oid FROM pg_publication_rel WHERE prpubid = {oid}"))
     if is_own:
-        return Publication(name, True, True, slot or None, omitted, members)
+        return Publication(name, True, True, slot or None, omitted, members, stamp=stamp)
+    if version >= 150000:
+        by_schema = connection.query(
+            "SELECT c.oid, p.oid FROM pg_publication_namespace p JOIN pg_class c ON relnamespace = pnnspid "
+            f"WHERE pnpubid = {oid} AND relkind IN ('r', 'p')"
+        )
+        members = {table: number for table, number in by_schema} | members  # noqa: C416
     columns, is_whole = ("attnames::text[]", "rowfilter IS NULL") if version >= 150000 else ("NULL", "true")
     rows = connection.query(
         f"SELECT schemaname, tablename, {columns} FROM pg_publication_tables "
         f"WHERE pubname = {literal(name)} AND {is_whole}"
     )
     covered = {(schema, table): names for schema, table, names in rows}
-    return Publication(name, True, False, None, omitted, members, covered)
+    return Publication(name, True, False, None, omitted, members, covered, stamp)
 
 
 def statements_to_publish(

@@ -147,4 +147,5 @@ class Surveyor:
             family,
             sum(each.stamp for each in table.family()),
             table.columns_stamp,
+            self.publication.stamp if self.publication else 0,
         )
