@@ -1,6 +1,6 @@
 -- Makes a table behave as DWS's manual says. The proxy calls these after each CREATE and ALTER TABLE.
 CREATE SCHEMA dws;
-CREATE TABLE dws.tables (id oid PRIMARY KEY, distribution text, hashed name[], orientation text);
+CREATE TABLE dws.tables (id oid PRIMARY KEY, distribution text, hashed name[], orientation text, options text[]);
 
 CREATE FUNCTION dws.refuse(reason text, state text DEFAULT '0A000') RETURNS void LANGUAGE plpgsql AS $$
 BEGIN RAISE EXCEPTION USING MESSAGE = reason, ERRCODE = state; END $$;
@@ -51,10 +51,10 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION dws.distribute(target regclass, how text, hashed name[], orientation text) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION dws.distribute(target regclass, how text, hashed name[], orientation text, options text[])
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO dws.tables VALUES (target, how, hashed, orientation) ON CONFLICT DO NOTHING;
+    INSERT INTO dws.tables VALUES (target, how, hashed, orientation, options) ON CONFLICT DO NOTHING;
     -- PostgreSQL also refuses to alter the type of a column that a trigger names.
     IF FOUND AND how = 'HASH' THEN
         EXECUTE format('CREATE TRIGGER dws_hashed BEFORE UPDATE OF %s ON %s EXECUTE PROCEDURE dws.refuse_update()',

@@ -1,11 +1,13 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import date, datetime
+from threading import current_thread
 
 import pyarrow as pa
 import pytest
 
 from rowtide.connectors.dws import DwsSink
+from rowtide.connectors.dws.dialect import DwsDialect
 from rowtide.core.errors import DataError, JobError, RowtideError, SetupError, Severity
 from rowtide.core.events import SchemaChange
 from rowtide.core.sink import EpochLimits
@@ -170,6 +172,38 @@ def test_column_tables(job, dws, orientation):
     assert "which column tables lack" in plan.problem.message
 
 
+@pytest.mark.parametrize(
+    ("storage", "take_turns"), [("column", True), ("column, enable_hstore_opt = on", False), ("row", False)]
+)
+def test_writers_take_turns_at_a_column_table_that_exists(job, dws, storage, take_turns, monkeypatch):
+    checked = sink(dws.url, schema="public", writers=2)
+    with closing(checked.connect()) as dialect:
+        dialect.execute(
+            f"CREATE TABLE items (id int PRIMARY KEY, a text, b text) WITH (orientation = {storage})"
+        )
+    checked.accept(ITEMS)
+    assert [finding.code for finding in checked.advise(connect=True)] == ["column-table"] * take_turns
+
+    threads, insert = set(), DwsDialect.insert
+    monkeypatch.setattr(DwsDialect, "insert", lambda *given: threads.add(current_thread()) or insert(*given))
+    rows = changes(ITEMS, *(("+I", n, "", "") for n in range(1000)))
+    job(dws, schema="public", writers=2).start(ITEMS).epoch(rows)
+    assert (threads == {current_thread()}) == take_turns
+    assert dws.sql("SELECT count(*) FROM items") == [(1000,)]
+
+
+def test_equal_rows_that_stay_keep_their_values(job, dws):
+    columns = {"raw": pa.binary(), "f": pa.float64(), "on": pa.bool_(), "all": pa.list_(pa.string())}
+    json = ("doc", pa.string(), {"postgres_type": "json"})
+    bag = with_columns(("a", pa.string(), {}), *((*each, {}) for each in columns.items()), json, key=())
+    rest = (b"\\\0", 0.1 + 0.2, True, ["\t", None], '{"a":  1}')
+    running = job(dws).start(bag)
+    running.epoch(changes(bag, *[("+I", None, *rest), ("+I", "-", *rest)] * 3))
+    running.epoch(changes(bag, ("-D", None, *rest), *[("-D", "-", *rest)] * 4))
+    dws.sql(f"ALTER DATABASE {dws.name} SET extra_float_digits = 3")
+    assert dws.sql('SELECT a, raw, f, "on", "all", doc::text FROM shop.items') == [(None, *rest)] * 2
+
+
 def test_lengths_count_bytes(job, dws):
     table = with_columns(("id", pa.int32(), {}), ("a", pa.string(), {"length": 2}))
     wider = with_columns(("id", pa.int64(), {}), ("a", pa.string(), {"length": 3}))
@@ -264,28 +298,38 @@ def test_a_trial_names_the_step_that_fails(dws):
     assert finding.severity is Severity.ERROR and "could not create" in finding.message
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "SELECT to_regclass('t')",
-        "SELECT 1 AS plan",
-        "CREATE TEMPORARY TABLE u (a int) ON COMMIT DROP",
-        "CREATE TABLE u (a int PRIMARY KEY, b int) DISTRIBUTE BY HASH (b)",
-        "CREATE TABLE u (a uuid) DISTRIBUTE BY HASH (a)",
-        "CREATE TABLE u (a boolean) WITH (orientation = column)",
-        "ALTER TABLE t ALTER id TYPE bigint",
-        "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = EXCLUDED.id",
-        "INSERT INTO t VALUES (1), (1) ON CONFLICT (id) DO UPDATE SET a = EXCLUDED.a",
-        "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET a = (SELECT 'a')",
-        "WITH s AS (SELECT 1) INSERT INTO t SELECT * FROM s ON CONFLICT (id) DO NOTHING",
-        "INSERT INTO t VALUES (1, '潮')",
-    ],
-)
-def test_the_proxy_refuses_what_dws_would(dws, statement):
+REFUSED = [
+    "SELECT to_regclass('t')",
+    "SELECT 1 AS plan",
+    "BEGIN; SAVEPOINT s; COMMIT",
+    "TRUNCATE t",
+    "DROP TABLE IF EXISTS u",
+    "SELECT textin(int2vectorout(indkey)) FROM pg_index",
+    "SELECT CAST(ROW(id, a) AS text) FROM t",
+    "SELECT row_number() OVER () FROM t",
+    "SELECT id::text FROM t",
+    "SELECT 1 FROM t LIMIT 1",
+    "UPDATE t SET a = s.a FROM t s",
+    "CREATE TEMPORARY TABLE u (a int) ON COMMIT DROP",
+    "CREATE TABLE u (a int PRIMARY KEY, b int) DISTRIBUTE BY HASH (b)",
+    "CREATE TABLE u (a uuid) DISTRIBUTE BY HASH (a)",
+    "CREATE TABLE u (a boolean) WITH (orientation = column)",
+    "ALTER TABLE t ALTER id TYPE bigint",
+    "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = EXCLUDED.id",
+    "INSERT INTO t VALUES (1), (1) ON CONFLICT (id) DO UPDATE SET a = EXCLUDED.a",
+    "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET a = (SELECT 'a')",
+    "WITH s AS (SELECT 1) INSERT INTO t SELECT * FROM s ON CONFLICT (id) DO NOTHING",
+    "INSERT INTO t VALUES (1, '潮')",
+]
+
+
+def test_the_proxy_refuses_what_dws_would_or_might(dws):
     with closing(sink(dws.url).connect()) as dialect:
         dialect.execute("CREATE TABLE t (id int PRIMARY KEY, a varchar(2)) DISTRIBUTE BY HASH (id)")
-        with pytest.raises(RowtideError):
-            dialect.execute(statement)
-    dws.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, a varchar(2))")
-    if "DISTRIBUTE" not in statement and "orientation" not in statement and "(1), (1)" not in statement:
-        dws.sql(statement)  # PostgreSQL by itself takes it
+        for statement in REFUSED:
+            with pytest.raises(RowtideError):
+                dialect.execute(statement)
+    for statement in REFUSED:
+        if not any(words in statement for words in ("DISTRIBUTE", "orientation", "(1), (1)")):
+            dws.sql("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, a varchar(2))")
+            dws.sql(statement)  # PostgreSQL by itself takes it

@@ -99,6 +99,32 @@ class WriterBehaviour:
         with pytest.raises(DataError, match=r"id=1: the shards east\.t and west\.t"):
             running.epoch(changes(replace(WEST, columns=added), ("+I", 1, "", "", 0)))
 
+    def test_shards_without_a_key_keep_to_their_own_rows(self, job, sql):
+        east, west = (replace(shard, primary_key=()) for shard in (EAST, WEST))
+        row, other = ("+I", 1, "a", None), ("+I", 2, "b", None)
+        for _ in range(2):  # as under --fresh
+            running = job()
+            running.marker = replace(running.marker, fresh=True)
+            running.start(east).write(TableAdded(west))
+            for shard in (east, west):
+                running.epoch(CopyBegin(shard, CopyReason.FIRST), changes(shard, row, row))
+            assert list(sql("SELECT count(*) FROM items")) == [(4,)]
+        running.epoch(changes(west, *[("-D", 1, "a", None)] * 3, other), changes(east, other))
+        held = "SELECT id, _rowtide_origin FROM items"
+        assert sorted(sql(held)) == [(1, "east.t"), (1, "east.t"), (2, "east.t"), (2, "west.t")]
+        running.epoch(Truncate(east), changes(east, row))
+        assert sorted(sql(held)) == [(1, "east.t"), (2, "west.t")]
+
+    def test_a_table_that_cannot_tell_shards_apart_is_refused(self, job, sql):
+        sql("CREATE TABLE items (id integer, a text, b text)")
+        sql("INSERT INTO items (id) VALUES (1)")
+        bag = replace(EAST, primary_key=())
+        with pytest.raises(SetupError, match="no column to tell their rows apart") as refusal:
+            job().start(bag).epoch()
+        sql(refusal.value.fix.partition("run: ")[2])
+        with pytest.raises(SetupError, match="they would be there twice"):
+            job().start(bag).epoch()
+
     def test_columns_are_renamed_widened_and_added_again(self, job, sql):
         columns = (
             Column(1, "id", pa.int64(), False),
@@ -119,7 +145,7 @@ class WriterBehaviour:
 
     def test_a_rejected_row_is_named(self, job, sql):
         sql("CREATE TABLE items (id integer PRIMARY KEY, a text NOT NULL, b text)")
-        rows = [("+I", key, None if key == 6 else "a", "b") for key in range(9)]
-        with pytest.raises(DataError, match="id=6: the target rejects the row"):
+        rows = [("+I", key, None if key == 66 else "a", "b") for key in range(99)]
+        with pytest.raises(DataError, match="id=66: the target rejects the row"):
             job().start(ITEMS).epoch(changes(ITEMS, *rows))
         assert not sql("SELECT * FROM items")

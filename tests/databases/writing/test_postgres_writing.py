@@ -61,6 +61,13 @@ class TestPostgres(WriterBehaviour):
             ("z", 1),
         ]
 
+    def test_many_updates_insert_rows_that_are_missing_after_all(self, job, sql):
+        running = job().start(ITEMS)
+        running.epoch(changes(ITEMS, *(("+I", n, "a", None) for n in range(-5, 600))))
+        updates = (("+U", n, "b", None) for n in range(1, 602))
+        running.epoch(changes(ITEMS, *updates, *(("-D", n, "a", None) for n in range(-9, 0))))
+        assert sql("SELECT a, count(*) FROM items GROUP BY 1 ORDER BY 1") == [("a", 1), ("b", 601)]
+
     def test_an_idle_connection_may_be_closed(self, job, sql):
         running = job().start(ITEMS)
         running.epoch(changes(ITEMS, ("+I", 1, "", "")))

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowtide.connectors.dws import equal_rows
 from rowtide.connectors.dws.options import Orientation
 from rowtide.core.conversion import Family, family
 from rowtide.core.errors import DataError, JobError
 from rowtide.core.tables import Column, Table
 from rowtide.databases.postgres.connection import Connection, ServerError
 from rowtide.databases.postgres.writing.dialect import PostgresDialect
-from rowtide.databases.writing.dialect import Pairs, matching
+from rowtide.databases.writing.dialect import Dialect, Pairs, matching
 from rowtide.databases.writing.plain_values import refuse
-from rowtide.databases.writing.targets import TargetColumn, TargetTable
+from rowtide.databases.writing.targets import Name, TargetColumn, TargetTable
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ _HASHABLE = re.compile(
 _IN_COLUMN_TABLES = re.compile(rf"{_HASHABLE.pattern}|real|double precision|jsonb?")
 # Of the types that reach the sink as text, those that Huawei's own replication service keeps.
 _KEPT = re.compile(r"(numeric|uuid|jsonb?|interval|time|inet|cidr|macaddr|bit|tsvector|tsquery)\b[^\[]*")
+_HSTORE = re.compile(r"enable_hstore(_opt)?=(on|true|yes|1)")
 _STORAGE = {
     Orientation.ROW: "orientation = row",
     Orientation.COLUMN: "orientation = column",
@@ -47,15 +49,14 @@ class Database:
     def detect(cls, connection: Connection) -> Database | None:
         """None for PostgreSQL. The version would say nothing: every DWS calls itself 9.2.4."""
         try:
-            [(compatibility, encoding)] = connection.query(
-                "SELECT datcompatibility, pg_encoding_to_char(encoding) FROM pg_database "
-                "WHERE datname = current_database()"
+            [(compatibility,)] = connection.query(
+                "SELECT datcompatibility FROM pg_database WHERE datname = current_database()"
             )
         except ServerError as error:
             if error.state != _UNDEFINED_COLUMN:
                 raise
             return None
-        return cls(compatibility.upper(), encoding)
+        return cls(compatibility.upper(), connection.query("SHOW server_encoding")[0][0])
 
     @property
     def is_oracle(self) -> bool:
@@ -63,13 +64,36 @@ class Database:
 
 
 class DwsDialect(PostgresDialect):
+    """Sends SQL-92, and beyond that only what Huawei's manual shows."""
+
     loads_hopefully = False
+    statement_bytes = Dialect.statement_bytes
+    begin = Dialect.begin
+    insert = Dialect.insert
+    delete_integers = Dialect.delete_integers
+    empty = Dialect.empty
 
     def __init__(self, connection: Connection, database: Database, orientation: Orientation) -> None:
         super().__init__(connection)
         self._database, self._orientation = database, orientation
         self._width = _BYTES_A_CHARACTER.get(database.encoding, 4)
         self._warned_of: set[str] = set()
+
+    def own_schema(self) -> str:
+        return "rowtide"
+
+    def describe(self, names: Collection[Name]) -> Mapping[Name, TargetTable]:
+        """A plain column table is locked by whole storage units."""
+        if not (tables := dict(super().describe(names))):
+            return tables
+        for schema, table, options in self.query(
+            "SELECT nspname, relname, reloptions FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            f"WHERE relname IN ({', '.join(self.text(name.table) for name in tables)})"
+        ):
+            stored, name = [option.lower() for option in options or ()], Name(schema, table)
+            if name in tables and "orientation=column" in stored and not any(map(_HSTORE.fullmatch, stored)):
+                tables[name] = replace(tables[name], blocks_writers=True)
+        return tables
 
     def column_type(self, column: Column, *, is_key: bool) -> str:
         """A key's type can never be altered, so it is created as wide as it may grow."""
@@ -137,8 +161,13 @@ class DwsDialect(PostgresDialect):
         return f"WITH ({_STORAGE[orientation]}) DISTRIBUTE BY {self._hash(columns, key) or fallback}"
 
     def create_temporary(self, table: str, columns: Sequence[TargetColumn], key: Sequence[str]) -> list[str]:
+        """Each commit frees the space of its rows. A cluster may make column tables unless told otherwise."""
         [create] = super().create_temporary(table, columns, key)
-        return [f"{create} DISTRIBUTE BY {self._hash(columns, key) or 'ROUNDROBIN'}"]
+        distribution = self._hash(columns, key) or "ROUNDROBIN"
+        return [f"{create} WITH (orientation = row) ON COMMIT DELETE ROWS DISTRIBUTE BY {distribution}"]
+
+    def drop_table(self, name: Name) -> list[str]:
+        return [f"DROP TABLE {self.qualified(name)}"] if self.describe([name]) else []
 
     def _hash(self, columns: Sequence[TargetColumn], key: Sequence[str]) -> str | None:
         declared = {column.name: column.declared for column in columns}
@@ -165,22 +194,13 @@ class DwsDialect(PostgresDialect):
             )
         return []
 
+    def update_from(self, table: str, source: str, key: Pairs, values: Pairs) -> str:
+        changes = ", ".join(f"{ours} = s.{theirs}" for ours, theirs in values)
+        merge = f"MERGE INTO {table} t USING {source} s ON ({matching(key)})"
+        return f"{merge} WHEN MATCHED THEN UPDATE SET {changes}"
+
     def delete_from(self, table: str, source: str, key: Pairs, condition: str = "1 = 1") -> str:
         return f"DELETE FROM {table} t USING {source} s WHERE {matching(key)} AND {condition}"
 
-    def delete_equal(self, table: str, source: str, columns: Pairs) -> int:
-        """A ctid is unique only within a node. So all equal rows go, and those that stay are put back."""
-        ours, theirs = (", ".join(f"x.{pair[side]}" for pair in columns) for side in (0, 1))
-        wanted = f"(SELECT ROW({theirs})::text AS line, count(*) AS times FROM {source} x GROUP BY 1) s"
-        equal = f"ROW({ours})::text = s.line"
-        self.execute(
-            "CREATE TEMPORARY TABLE _rowtide_equal AS SELECT x.*, row_number() OVER (PARTITION BY s.line) "
-            f"- s.times AS _rowtide_spare FROM {table} x JOIN {wanted} ON {equal}"
-        )
-        deleted = self.execute(f"DELETE FROM {table} x USING {wanted} WHERE {equal}")
-        names = ", ".join(self.quote(field.name) for field in self.connection.fields(table))
-        kept = self.execute(
-            f"INSERT INTO {table} SELECT {names} FROM _rowtide_equal WHERE _rowtide_spare > 0"
-        )
-        self.execute("DROP TABLE _rowtide_equal")
-        return deleted - kept
+    def delete_equal(self, target: TargetTable, source: str, columns: Pairs) -> int:
+        return equal_rows.delete(self, target, source, columns)

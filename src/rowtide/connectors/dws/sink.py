@@ -103,6 +103,8 @@ class DwsSink(SqlSink[DwsOptions]):
             )
         if connect:
             yield from self._describe_server()
+        if connect and self.router.settings.writers > 1:
+            yield from self._find_column_tables()
         yield from super().advise(connect=connect)
 
     def trial(self) -> Iterable[Finding]:
@@ -121,6 +123,14 @@ class DwsSink(SqlSink[DwsOptions]):
         if not database and self.options.orientation is not Orientation.ROW:
             message = f"{self._address} is PostgreSQL, which has only row tables."
             yield Finding("inapplicable-option", Severity.WARNING, message, "Remove `orientation`.")
+
+    def _find_column_tables(self) -> Iterator[Finding]:
+        with closing(self.connect()) as dialect:
+            existing = dialect.describe([self.router.route(table).name for table in self.router.admitted])
+        if names := ", ".join(str(name) for name, table in existing.items() if table.blocks_writers):
+            message = f"DWS: writers of a column table would block each other, so they take turns at {names}."
+            fix = "Use row or HStore tables, or remove `writers`."
+            yield Finding("column-table", Severity.WARNING, message, fix, self.options.location_of("writers"))
 
     def _log_in(self) -> Connection:
         from rowtide.databases.postgres.connection import Connection

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ _TABLE = Table(
     (Column(1, "id", pa.int32(), nullable=False), Column(2, "note", pa.string(), length=2)),
     ("id",),
 )
+_ID, _NOTE = ("id", "id"), ("note", "note")
 
 
 def run_trial(connect: Callable[[], Dialect], schema: str | None) -> Iterator[Finding]:
@@ -71,26 +72,36 @@ class _Trial:
         self._expect({1: "a", 2: "潮汐"})
 
     def copy(self) -> None:
-        self._dialect.load(self._staged, _TABLE.names, self._encoded({2: "\t\\", 3: "'"}))
-        self._run([f"INSERT INTO {self._table} SELECT id, note FROM {self._staged} {self._on_conflict}"])
-        self._expect({1: "a", 2: "\t\\", 3: "'"})
+        with self._staging({2: "\t\\", 3: "'"}):
+            self._run([f"INSERT INTO {self._table} SELECT id, note FROM {self._staged} {self._on_conflict}"])
+        with self._staging({3: "c"}):  # as for an update that leaves values out
+            self._run([self._dialect.update_from(self._table, self._staged, [_ID], [_NOTE])])
+        self._expect({1: "a", 2: "\t\\", 3: "c"})
 
     def delete(self) -> None:
-        self._run([self._dialect.delete_from(self._table, self._staged, [("id", "id")])])
+        with self._staging({2: "b", 3: "c"}):
+            self._run([self._dialect.delete_from(self._table, self._staged, [_ID])])
         self._expect({1: "a"})
-        # As for a table without a key, and then as when a rejected row is looked for.
-        self._dialect.begin()
-        self._dialect.empty(self._staged, temporary=True)
-        self._dialect.load(self._staged, _TABLE.names, self._encoded({1: "a"}))
-        self._run(["SAVEPOINT trial"])
-        self._dialect.delete_equal(self._table, self._staged, [("id", "id"), ("note", "note")])
+        with self._staging({1: "a"}):  # as for a table without a key
+            target = self._dialect.describe([self.name])[self.name]
+            pairs = [(self._dialect.quote(ours), theirs) for ours, theirs in (_ID, _NOTE)]
+            self._dialect.delete_equal(target, self._staged, pairs)
         self._expect({})
-        self._run(["ROLLBACK TO SAVEPOINT trial"])
-        self._expect({1: "a"})
-        self._dialect.commit()
 
     def drop(self) -> None:
-        self._run(["ROLLBACK", *self.cleanup])
+        self._run(self.cleanup)
+
+    @contextmanager
+    def _staging(self, rows: dict[int, str]) -> Iterator[None]:
+        self._dialect.begin()
+        try:
+            self._dialect.empty(self._staged)
+            self._dialect.load(self._staged, _TABLE.names, self._encoded(rows))
+            yield
+        except RowtideError:
+            self._run(["ROLLBACK"])
+            raise
+        self._dialect.commit()
 
     def _run(self, statements: list[str]) -> None:
         for statement in statements:

@@ -29,7 +29,8 @@ class Dialect(ABC):
     exact_text_keys: ClassVar[bool] = True
     """False if different texts may be one key. Tables with such keys are not split among writers."""
     loads_hopefully: ClassVar[bool] = False
-    """Whether it pays to `load` new rows straight into a keyed table, under a savepoint."""
+    """Whether it pays to `load` new rows straight into a keyed table, under a savepoint, and to update the
+    others, rather than upsert all."""
     stores_nul: ClassVar[bool] = True
     folds_column_names: ClassVar[bool] = False
     """Whether names of columns that differ only in case are the same."""
@@ -43,7 +44,7 @@ class Dialect(ABC):
 
         Raises `TransientError` for a lost connection, a deadlock or a lock timeout, `RejectedError` for a
         bad value or a broken constraint, and `SetupError` otherwise. After an error the writer closes the
-        connection, or after a `RejectedError` it may roll back to a savepoint.
+        connection, unless it `loads_hopefully` and has a savepoint to go back to.
         """
 
     @abstractmethod
@@ -166,14 +167,18 @@ class Dialect(ABC):
         ours, theirs = ", ".join(a for a, _ in key), ", ".join(f"s.{b}" for _, b in key)
         return f"DELETE FROM {table} WHERE ({ours}) IN (SELECT {theirs} FROM {source} s WHERE {condition})"
 
+    def delete_integers(self, table: str, column: str, encoded: pa.Array) -> str | None:
+        """Deletes by a key of one integer, if there is a faster way than through a temporary table."""
+        return None
+
     @abstractmethod
-    def delete_equal(self, table: str, source: str, columns: Pairs) -> int:
+    def delete_equal(self, target: TargetTable, source: str, columns: Pairs) -> int:
         """For each row of `source`, deletes one equal row: nulls are equal, and texts and floats exactly so.
 
         Returns how many were deleted.
         """
 
-    def empty(self, table: str, *, temporary: bool = False) -> None:
+    def empty(self, table: str) -> None:
         """Removes all rows, without committing."""
         self.execute(f"DELETE FROM {table}")
 
@@ -197,8 +202,15 @@ class Dialect(ABC):
         """What follows the columns of CREATE TABLE."""
         return ""
 
+    def drop_table(self, name: Name) -> list[str]:
+        """It may not exist."""
+        return [f"DROP TABLE IF EXISTS {self.qualified(name)}"]
+
     def create_temporary(self, table: str, columns: Sequence[TargetColumn], key: Sequence[str]) -> list[str]:
-        """It lasts as long as the connection. It is joined by `key`, which is not quoted or unique."""
+        """It lasts as long as the connection, and its rows at least as long as their transaction.
+
+        It is joined by `key`, which is not quoted or unique.
+        """
         return [f"CREATE TEMPORARY TABLE {table} ({', '.join(map(self.definition, columns))})"]
 
     def definition(self, column: TargetColumn) -> str:

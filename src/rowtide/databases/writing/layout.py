@@ -16,7 +16,7 @@ from rowtide.core.tables import Column, Contents
 from rowtide.core.types import describe_type
 from rowtide.databases.writing.dialect import Dialect
 from rowtide.databases.writing.nul import replace_nul
-from rowtide.databases.writing.routes import Route
+from rowtide.databases.writing.routes import ORIGIN, Route
 from rowtide.databases.writing.settings import NulPolicy, WriteSettings
 from rowtide.databases.writing.targets import MisfitError, TargetColumn, TargetTable
 
@@ -45,6 +45,13 @@ class Layout:
         """By the source's names."""
         self.replaced: Counter[str] = Counter()
         """By column, how many values have had a NUL replaced."""
+        if route.origin_column and ORIGIN.name not in self.columns:
+            added = TargetColumn(route.origin_column, dialect.column_type(ORIGIN, is_key=False))
+            raise SetupError(
+                f"Table {route.name} merges keyless shards, and has no column to tell their rows apart.",
+                f"Drop it so that it is created anew, or run: {'; '.join(dialect.add_column(target, added))}",
+                code="no-origin",
+            )
         if differences := self._differences():
             rows = [(str(route.table.source.table), str(route.name)), *differences]
             width = max(len(ours) for ours, _ in rows)

@@ -10,6 +10,7 @@ from rowtide.core.save_modes import DataSaveMode, SchemaSaveMode
 from rowtide.core.sink import TargetPlan
 from rowtide.core.tables import Column, Table
 from rowtide.databases.writing.dialect import Dialect
+from rowtide.databases.writing.keyless_shards import require_origins
 from rowtide.databases.writing.layout import Layout
 from rowtide.databases.writing.routes import Route, Router
 from rowtide.databases.writing.session import Session
@@ -62,6 +63,8 @@ def prepare(session: Session, routes: Sequence[Route]) -> None:
     for route in routes:
         layout = session.layout(route)
         has_rows = not is_new[route] and _keeps_rows(session, route.name)
+        if has_rows and route.origin_column:
+            require_origins(route, session)
         if route.shard and route.key:
             origins = Origins(session, route)
             if not has_rows:

@@ -1,35 +1,50 @@
-"""Finds the row that a server has rejected, by halving its batch."""
+"""Finds the row that a server has rejected. Not all have savepoints, so each try is a new transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from itertools import pairwise
 
 import numpy as np
 
 from rowtide.core.errors import DataError
 from rowtide.core.events import Changes, RowKind
-from rowtide.databases.writing.session import Session
 from rowtide.databases.writing.targets import RejectedError
 
+_PARTS = 32
 
-def apply_or_blame(session: Session, changes: Changes, apply: Callable[[Changes], None]) -> None:
-    """Savepoints are not free, so this is only for a commit that has already failed."""
-    session.dialect.execute("SAVEPOINT rowtide")
-    try:
-        apply(changes)
-    except RejectedError as error:
-        middle = len(changes) // 2
-        if middle and changes.kinds[middle - 1] == RowKind.UPDATE_BEFORE:
-            middle += 1
-        if middle in (0, len(changes)):
-            column = f' for its value of "{error.column}"' if error.column else ""
-            raise DataError(
-                f"{changes.describe_row(len(changes) - 1)}: the target rejects the row{column}: "
-                f"{error.message.rstrip('.')}.",
-                error.fix or "Alter the target table so that it takes the row, and run the job again.",
-                code=error.code,
-            ) from None
-        session.dialect.execute("ROLLBACK TO SAVEPOINT rowtide")
-        session.forget_temporaries()
-        for half in np.split(np.arange(len(changes)), [middle]):
-            apply_or_blame(session, changes.take(half), apply)
-    else:
-        session.dialect.execute("RELEASE SAVEPOINT rowtide")
+
+class NarrowedError(Exception):
+    """The commit is to be tried again, and will then write the rejected rows in smaller parts."""
+
+
+class Search:
+    """Remembers, from one try at a commit to the next, where batches are to be cut."""
+
+    def __init__(self) -> None:
+        self._cuts: dict[Hashable, set[int]] = {}
+
+    def apply(self, batch: Hashable, changes: Changes, write: Callable[[Changes], None]) -> None:
+        cuts = self._cuts.setdefault(batch, {0, len(changes)})
+        for start, end in pairwise(sorted(cuts)):
+            try:
+                write(changes if end - start == len(changes) else changes.take(np.arange(start, end)))
+            except RejectedError as error:
+                if not (finer := _cuts_between(changes, start, end)):
+                    raise _blamed(changes.describe_row(end - 1), error) from None
+                cuts |= finer
+                raise NarrowedError from None
+
+
+def _cuts_between(changes: Changes, start: int, end: int) -> set[int]:
+    """The two halves of an update stay together."""
+    places = np.arange(start + 1, end)
+    places = places[changes.kinds[places - 1] != RowKind.UPDATE_BEFORE]
+    return set(places[:: len(places) // _PARTS + 1].tolist())
+
+
+def _blamed(row: str, error: RejectedError) -> DataError:
+    column = f' for its value of "{error.column}"' if error.column else ""
+    return DataError(
+        f"{row}: the target rejects the row{column}: {error.message.rstrip('.')}.",
+        error.fix or "Alter the target table so that it takes the row, and run the job again.",
+        code=error.code,
+    )

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from rowtide.core.errors import JobError
-from rowtide.core.tables import Table, TableId
+from rowtide.core.tables import Column, Contents, Table, TableId
 from rowtide.databases.writing.settings import WriteSettings
 from rowtide.databases.writing.targets import Name
+
+ORIGIN = Column(0, "_rowtide_origin", pa.string())
+"""Names the shard of each row, in a mirror of merged shards that has no key to note it by."""
 
 
 def digest(*parts: object) -> str:
@@ -40,6 +45,11 @@ class Route:
     def shard(self) -> str:
         return self.table.source.shard if self.table.merged else ""
 
+    @property
+    def origin_column(self) -> str | None:
+        """The target's name for `ORIGIN`, if it has that."""
+        return self.columns[ORIGIN.name] if self.table.merged and ORIGIN in self.table.columns else None
+
 
 class Router:
     def __init__(
@@ -56,6 +66,9 @@ class Router:
         if self.settings.custom:
             return Route(table, Name(None, str(table.id)), {name: name for name in table.names}, ())
         schema, name = self._name_of(table)
+        key = tuple(table.column(column).name for column in self._key_of(table))
+        if table.merged and not key and table.contents is Contents.CHANGELOG:
+            table = _with_origin(table)
         sources: dict[str, str] = {}
         for column in table.names:
             if (other := sources.setdefault(self._spelled(column), column)) != column:
@@ -65,7 +78,6 @@ class Router:
                     "Rename one with FieldRename, or keep the case of names.",
                     code="name-clash",
                 )
-        key = tuple(table.column(column).name for column in self._key_of(table))
         target = Name(self._schema(schema), self._spelled(name))
         return Route(table, target, {source: spelled for spelled, source in sources.items()}, key)
 
@@ -102,6 +114,15 @@ class Router:
 
     def _spelled(self, name: str) -> str:
         return shortened(self.settings.folding.apply(name), self.settings.longest_name)
+
+
+def _with_origin(table: Table) -> Table:
+    if ORIGIN in table.columns:
+        return table
+    if ORIGIN.name in table.names:
+        message = f'Merged table {table.id} has a column "{ORIGIN.name}", a name that the sink needs.'
+        raise JobError(message, "Rename it with FieldRename.", code="name-clash")
+    return replace(table, columns=(*table.columns, ORIGIN))
 
 
 def _identity(table: Table) -> tuple[TableId, object]:

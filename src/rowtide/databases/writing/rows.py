@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rowtide.core.collapse import Indices, collapse
 from rowtide.core.errors import DataError, SetupError
-from rowtide.core.events import Changes, Mask
+from rowtide.core.events import Changes
 from rowtide.core.tables import Column
 from rowtide.databases.writing.dialect import Pairs, matching
 from rowtide.databases.writing.keys import differ
@@ -61,7 +61,8 @@ class RowWriter:
             staged = self._session.stage(
                 self._columns(sent), self._layout.encode(retracted.take(rows), sent), 0
             )
-            if missing := len(rows) - self._dialect.delete_equal(self._table, staged, self._pairs(sent)):
+            deleted = self._dialect.delete_equal(self._layout.target, staged, self._pairs(sent))
+            if missing := len(rows) - deleted:
                 log.warning("%d rows that were to be deleted are not in %s.", missing, self._route.name)
 
     def _apply_by_key(self, changes: Changes) -> None:
@@ -74,22 +75,19 @@ class RowWriter:
             # Before anything is written, because a row's old key may be another's new one.
             if len(movers := np.flatnonzero(has_moved)):
                 moved = self._complete(net.upserts.take(movers), net.fill_from.take(movers))
-        parts = (
-            [whole.take(np.flatnonzero(each)) for each in (is_new, ~is_new)]
-            if self._may_load(is_new)
-            else [whole]
-        )
+        is_hopeful = self._is_hopeful(len(whole))
+        parts = [whole.take(np.flatnonzero(each)) for each in (is_new, ~is_new)] if is_hopeful else [whole]
         with ThreadPoolExecutor(1, "rowtide-encoding") as ahead:  # while the server is busy
-            *new, others = [ahead.submit(self._layout.encode, part, self._names) for part in parts]
+            encoded = [ahead.submit(self._layout.encode, part, self._names) for part in parts]
             self._delete(Changes.inserts(changes.table, net.deletes))
             self._register(net.upserts)
             if net.fill_from is not None:
                 self._update(net.upserts.take(np.flatnonzero(is_partial & ~has_moved)))
             if moved:
                 self._upsert_from(moved)
-            if new and not self._load_new(new[0].result()):
-                self._upsert(new[0].result())
-            self._upsert(others.result())
+            writes = [self._load_new, self._update_old] if is_hopeful else [self._upsert]
+            for write, rows in zip(writes, encoded, strict=True):
+                write(rows.result())
 
     def _upsert(self, encoded: Sequence[pa.Array]) -> None:
         for rows in self._session.slices(encoded):
@@ -98,21 +96,34 @@ class RowWriter:
             else:
                 self._dialect.insert(self._table, self._layout.quoted(self._names), rows, self._on_conflict)
 
-    def _may_load(self, is_new: Mask) -> bool:
+    def _is_hopeful(self, rows: int) -> bool:
+        """Whether to count on the table having just the keys that the source had."""
         is_possible = self._session.settings.mode is WriteMode.COPY and self._dialect.loads_hopefully
-        may_conflict = self._route.name in self._session.conflicting or self._copy.state is CopyState.TRACKED
-        return is_possible and not may_conflict and int(is_new.sum()) >= _ROWS_WORTH_TRYING
+        may_differ = self._route.name in self._session.surprising or self._copy.state is CopyState.TRACKED
+        return is_possible and not may_differ and rows >= _ROWS_WORTH_TRYING
 
-    def _load_new(self, encoded: Sequence[pa.Array]) -> bool:
+    def _load_new(self, encoded: Sequence[pa.Array]) -> None:
         """COPY straight into a table is faster than an upsert. It fails if a key is there after all."""
+        if not len(encoded[0]):
+            return
         self._dialect.execute("SAVEPOINT rowtide_new")
         try:
             self._session.append(self._table, self._layout.quoted(self._names), encoded)
         except (RejectedError, SetupError):  # the upsert will meet any fault but a conflict again
             self._dialect.execute("ROLLBACK TO SAVEPOINT rowtide_new")
-            self._session.conflicting.add(self._route.name)
+            self._session.surprising.add(self._route.name)
+            self._upsert(encoded)
         self._dialect.execute("RELEASE SAVEPOINT rowtide_new")
-        return self._route.name not in self._session.conflicting
+
+    def _update_old(self, encoded: Sequence[pa.Array]) -> None:
+        """An upsert would lock each row before it updates it."""
+        key, values = self._pairs(self._key), self._pairs(self._others, len(self._key))
+        for rows in self._session.slices(encoded):
+            staged = self._session.stage(self._columns(self._names), rows, len(self._key))
+            update = self._dialect.update_from(self._table, staged, key, values)
+            if not values or self._dialect.execute(update) < len(rows[0]):
+                self._session.surprising.add(self._route.name)
+                self._upsert_from(staged, self._dialect.on_conflict(self._layout.quoted(self._key), ()))
 
     @property
     def _on_conflict(self) -> str:
@@ -122,30 +133,35 @@ class RowWriter:
         parts = self._key, self._others, alike if is_source_key else []
         return self._dialect.upsert_suffix(self._table, *map(layout.quoted, parts))
 
-    def _upsert_from(self, staged: str) -> None:
+    def _upsert_from(self, staged: str, on_conflict: str = "") -> None:
         self._dialect.execute(
             f"INSERT INTO {self._table} ({', '.join(self._layout.quoted(self._names))}) "
             f"SELECT {', '.join(f's.{column}' for column in places(len(self._names)))} FROM {staged} s "
-            f"WHERE 1 = 1 {self._on_conflict}"
+            f"WHERE 1 = 1 {on_conflict or self._on_conflict}"
         )
 
     def _delete(self, keys: Changes) -> None:
-        for staged in self._staged_keys(keys):
-            if self._origins:
-                self._origins.release(staged)
-            self._dialect.execute(self._dialect.delete_from(self._table, staged, self._pairs(self._key)))
+        [column, *others], kind = self._layout.quoted(self._key), self._layout.key[0].type
+        is_plain = not (others or self._origins) and kind and pa.types.is_integer(kind)
+        for rows in self._sliced_keys(keys):
+            if not (is_plain and (delete := self._dialect.delete_integers(self._table, column, rows[0]))):
+                staged = self._session.stage(self._layout.key, rows, len(self._key))
+                if self._origins:
+                    self._origins.release(staged)
+                delete = self._dialect.delete_from(self._table, staged, self._pairs(self._key))
+            self._dialect.execute(delete)
 
     def _register(self, upserts: Changes) -> None:
         is_tracked = self._copy.state is CopyState.TRACKED
-        for staged in self._staged_keys(upserts) if self._origins or is_tracked else ():
+        for rows in self._sliced_keys(upserts) if self._origins or is_tracked else ():
+            staged = self._session.stage(self._layout.key, rows, len(self._key))
             if self._origins:
                 self._origins.claim(staged)
             if is_tracked:
                 self._copy.saw(staged)
 
-    def _staged_keys(self, changes: Changes) -> Iterator[str]:
-        for keys in self._session.slices(self._layout.encode(changes, self._key)) if len(changes) else ():
-            yield self._session.stage(self._layout.key, keys, len(self._key))
+    def _sliced_keys(self, changes: Changes) -> Iterable[list[pa.Array]]:
+        return self._session.slices(self._layout.encode(changes, self._key)) if len(changes) else ()
 
     def _update(self, partial: Changes) -> None:
         """Sets the values that were sent, and leaves the others alone."""
@@ -209,13 +225,14 @@ class RowWriter:
     def _require_earlier_rows(self, staged: str, group: Changes, sent: Sequence[str]) -> None:
         if self._copy.is_open:
             return  # it will bring them
-        if orphans := self._dialect.query(
-            f"SELECT s.c{len(self._key) + len(sent)} FROM {staged} s WHERE NOT EXISTS "
-            f"(SELECT 1 FROM {self._table} t WHERE {matching(self._pairs(self._key))}) LIMIT 1"
-        ):
+        [(orphan,)] = self._dialect.query(
+            f"SELECT MIN(s.c{len(self._key) + len(sent)}) FROM {staged} s WHERE NOT EXISTS "
+            f"(SELECT 1 FROM {self._table} t WHERE {matching(self._pairs(self._key))})"
+        )
+        if orphan is not None:
             absent = ", ".join(f'"{name}"' for name in self._others if name not in sent)
             raise DataError(
-                f"{group.describe_row(int(orphans[0][0]))}: an update left out {absent}, and "
+                f"{group.describe_row(int(orphan))}: an update left out {absent}, and "
                 f"{self._route.name} has no earlier row to take that from.",
                 f"Run with --fresh to copy the table first. {group.table.partial_rows or ''}".rstrip(),
                 code="absent-value",

@@ -10,6 +10,7 @@ from functools import partial
 from rowtide.core.conversion import Family, family
 from rowtide.databases.writing.dialect import Dialect
 from rowtide.databases.writing.evolution import admit_shard, alterations
+from rowtide.databases.writing.keyless_shards import begin_first_copy, empty_shard
 from rowtide.databases.writing.receipts import Action, Piece, Staged, Step
 from rowtide.databases.writing.routes import Route, Router, digest
 from rowtide.databases.writing.session import Session
@@ -100,6 +101,10 @@ def _other_tasks(step: Step, route: Route, router: Router) -> Iterator[Task]:
             yield Task(route, lambda session: session.layout(route))
         case Action.ALTER if step.previous:
             yield from map(defining, alterations(router.route(step.previous), route))
+        case Action.TRUNCATE if route.origin_column:
+            yield Task(route, partial(empty_shard, route))
+        case Action.BEGIN_FIRST_COPY if route.origin_column:
+            yield Task(route, partial(begin_first_copy, route))
         case Action.TRUNCATE if route.shard:
             yield Task(route, lambda session: Origins(session, route).delete_rows(session.layout(route)))
         case Action.TRUNCATE:

@@ -43,18 +43,16 @@ class Session:
     def __init__(self, dialect: Dialect, settings: WriteSettings) -> None:
         self.dialect, self.settings = dialect, settings
         self._temporaries: dict[tuple[object, ...], str] = {}
-        self._temporaries_made = 0
-        self.conflicting: set[Name] = set()
-        """Tables in which inserted keys have been found already."""
+        self.surprising: set[Name] = set()
+        """Tables that had keys which the source inserted, or lacked some that it updated."""
 
     def run(self, statements: Sequence[str]) -> None:
         for statement in statements:
             self.dialect.execute(statement)
 
     def has_rows(self, name: Name, condition: str = "1 = 1") -> bool:
-        return bool(
-            self.dialect.query(f"SELECT 1 FROM {self.dialect.qualified(name)} WHERE {condition} LIMIT 1")
-        )
+        rows = f"SELECT 1 FROM {self.dialect.qualified(name)} WHERE {condition}"
+        return bool(self.dialect.query(f"SELECT CASE WHEN EXISTS ({rows}) THEN 1 ELSE 0 END")[0][0])
 
     def look_up(self, names: Collection[Name]) -> None:
         if unknown := [name for name in names if name not in self.known.tables]:
@@ -75,7 +73,7 @@ class Session:
         self.known.tables.pop(name, None)
 
     def drop(self, name: Name) -> None:
-        self.alter(name, [f"DROP TABLE IF EXISTS {self.dialect.qualified(name)}"])
+        self.alter(name, self.dialect.drop_table(name))
 
     def layout(self, route: Route) -> Layout:
         return Layout(self.dialect, route, self.target(route.name), self.settings)
@@ -94,12 +92,10 @@ class Session:
         """An empty table whose first columns are a key. Tables of one shape share it."""
         shape = (role, key_size, *(column.declared for column in columns))
         if table := self._temporaries.get(shape):
-            self.dialect.empty(table, temporary=True)
+            self.dialect.empty(table)
             return table
-        self._temporaries_made += 1
-        table = self._temporaries[shape] = self.dialect.temporary_name(
-            f"_rowtide_{role}_{self._temporaries_made}"
-        )
+        table = self.dialect.temporary_name(f"_rowtide_{role}_{len(self._temporaries) + 1}")
+        self._temporaries[shape] = table
         self.run(self.dialect.create_temporary(table, numbered(columns), places(key_size)))
         return table
 
@@ -108,7 +104,3 @@ class Session:
         table = self.temporary("stage", columns, key_size)
         self.append(table, places(len(columns)), rows)
         return table
-
-    def forget_temporaries(self) -> None:
-        """After a rollback, which takes them away in some databases and not in others."""
-        self._temporaries.clear()

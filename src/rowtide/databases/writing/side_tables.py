@@ -60,7 +60,7 @@ class Origins(_KeyTable):
     def claim(self, staged: str) -> None:
         if taken := self._dialect.query(
             f"SELECT t.shard, {', '.join(f's.{column}' for column in self._key)} FROM {staged} s "
-            f"JOIN {self.table} t ON {matching(self._same_key)} WHERE t.shard <> {self._shard} LIMIT 1"
+            f"JOIN {self.table} t ON {matching(self._same_key)} WHERE t.shard <> {self._shard}"
         ):
             other, *values = taken[0]
             key = ", ".join(f"{name}={value}" for name, value in zip(self._route.key, values, strict=True))

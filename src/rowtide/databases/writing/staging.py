@@ -23,7 +23,7 @@ from rowtide.core.sink import Receipt, Spool, Writer
 from rowtide.core.tables import Contents, Origin, TableId
 from rowtide.databases.writing.keys import differ
 from rowtide.databases.writing.receipts import Action, Piece, Staged, Step, pack
-from rowtide.databases.writing.routes import Route, Router
+from rowtide.databases.writing.routes import ORIGIN, Route, Router
 
 BUFFER_BYTES = 16 << 20
 _BATCH_OVERHEAD_PER_COLUMN = 512
@@ -48,7 +48,10 @@ class SqlWriter(Writer):
             if step := self._step(event):
                 self._steps.append(step)
         elif len(event):
-            self._check(event, self._routes[stream])
+            self._check(event, route := self._routes[stream])
+            if route.origin_column:
+                rows = event.rows.append_column(ORIGIN.name, pa.repeat(route.shard, len(event)))
+                event = replace(event, table=route.table, rows=rows)
             self._buffers.setdefault(stream, []).append(replace(event, metadata={}, event_times=None))
             self._held += event.rows.nbytes + _BATCH_OVERHEAD_PER_COLUMN * event.rows.num_columns
             if self._held > BUFFER_BYTES:
@@ -79,7 +82,7 @@ class SqlWriter(Writer):
                 return Step(Action.ALTER, route.table, event.previous)
             case _ if table.contents is Contents.HISTORY:
                 return None  # it loses no row, to a truncate or to a copy
-            case Truncate() if table.merged and not route.key:
+            case Truncate() if table.merged and not (route.key or route.origin_column):
                 raise DataError(
                     f"Shard {route.shard} was truncated or is being copied again, but {route.name} has no "
                     "key, so its rows cannot be told from those of other shards.",
@@ -93,9 +96,9 @@ class SqlWriter(Writer):
                 return Step(Action.BEGIN_FIRST_COPY, route.table)
             case CopyBegin() if route.key:
                 return Step(Action.BEGIN_COPY, route.table)
-            case CopyBegin(reason=CopyReason.FIRST, resumed=False) if (
-                table.contents is Contents.CHANGELOG and not table.merged
-            ):
+            case CopyBegin(reason=CopyReason.FIRST, resumed=False) if route.origin_column:
+                return Step(Action.BEGIN_FIRST_COPY, route.table)
+            case CopyBegin(reason=CopyReason.FIRST, resumed=False) if table.contents is Contents.CHANGELOG:
                 return Step(Action.TRUNCATE, route.table)  # no key can replace an earlier run's rows
             case CopyEnd() if route.key:
                 return Step(Action.END_COPY, route.table)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -20,13 +20,13 @@ from rowtide.databases.writing.keys import writer_of
 from rowtide.databases.writing.ledger import Ledger
 from rowtide.databases.writing.planning import prepare
 from rowtide.databases.writing.receipts import Action, Piece, Staged, unpack
-from rowtide.databases.writing.rejections import apply_or_blame
+from rowtide.databases.writing.rejections import NarrowedError, Search
 from rowtide.databases.writing.routes import Route, Router
 from rowtide.databases.writing.rows import RowWriter
 from rowtide.databases.writing.schedule import MOST_TABLES, Round, Task, schedule
 from rowtide.databases.writing.session import Knowledge, Session
 from rowtide.databases.writing.staging import SqlWriter
-from rowtide.databases.writing.targets import Name, RejectedError
+from rowtide.databases.writing.targets import Name
 
 
 class SqlTarget(Target):
@@ -43,24 +43,24 @@ class SqlTarget(Target):
     def commit(self, receipts: Sequence[Receipt], marker: Marker) -> None:
         staged = Staged.of(receipts)
         if not (staged.steps or marker.finished):
-            return
-        try:
-            self._commit(staged, marker, blames=False)
-        except RejectedError:
-            self._commit(staged, marker, blames=True)
+            return None
+        search = Search()
+        while True:
+            with suppress(NarrowedError):
+                return self._commit(staged, marker, search)
 
     def close(self) -> None:
         for session in self._sessions.values():
             session.dialect.close()
         self._sessions, self._known = {}, None
 
-    def _commit(self, staged: Staged, marker: Marker, *, blames: bool) -> None:
+    def _commit(self, staged: Staged, marker: Marker, search: Search) -> None:
         with self._starting_over_on_failure():
             self._drop_lost_sessions()
             known = self._refresh(marker)
             if staged.steps or known.ledger.exists:
                 session = partial(self._session, known=known)
-                _Commit(session, self._router, self._spool, staged, marker, blames).run()
+                _Commit(session, self._router, self._spool, staged, marker, search).run()
 
     @contextmanager
     def _starting_over_on_failure(self) -> Iterator[None]:
@@ -102,10 +102,10 @@ class _Commit:
         spool: Spool,
         staged: Staged,
         marker: Marker,
-        blames: bool,
+        search: Search,
     ) -> None:
         self._session, self._router, self._spool = session, router, spool
-        self._staged, self._marker, self._blames = staged, marker, blames
+        self._staged, self._marker, self._search = staged, marker, search
         self._ledger = session(0).known.ledger
         self._done = self._ledger.rounds_done(marker)
         self._rounds = schedule(staged, router, session(0).dialect)
@@ -152,13 +152,19 @@ class _Commit:
             for writer in range(self._staged.writers)
             if wanted & {writer, None} and self._done.get(writer, 0) < number
         ]
-        if len(writers) == 1:
-            self._run_part(number, round_, writers[0])
+        if len(writers) == 1 or self._would_block(round_):
+            for writer in writers:
+                self._run_part(number, round_, writer)
         elif writers:
             with ThreadPoolExecutor(len(writers), "rowtide-sql") as threads:
                 parts = [threads.submit(self._run_part, number, round_, writer) for writer in writers]
             for part in parts:
                 part.result()
+
+    def _would_block(self, round_: Round) -> bool:
+        """Writers then take turns. Their shares stay, since markers count on the schedule."""
+        shared = {task.route.name for task in round_.tasks if task.writer is None}
+        return any(self._session(0).target(name).blocks_writers for name in shared)
 
     def _run_part(self, number: int, round_: Round, writer: int) -> None:
         session = self._session(writer)
@@ -184,10 +190,8 @@ class _Commit:
             changes = changes.filter(
                 writer_of(changes.rows.select(task.route.key), self._staged.writers) == writer
             )
-        if len(changes) and self._blames:
-            apply_or_blame(session, changes, apply)
-        elif len(changes):
-            apply(changes)
+        if len(changes):
+            self._search.apply((task.work, writer), changes, apply)
 
     @contextmanager
     def _transaction(self, session: Session, writer: int, rounds: int) -> Iterator[None]:

@@ -41,6 +41,8 @@ class TargetTable:
     """Those that an upsert can name, the primary key among them."""
     key_name: str | None = None
     """The name of the primary key's constraint, if it has one."""
+    blocks_writers: bool = False
+    """Whether connections that write different rows of it may block each other."""
 
 
 class MisfitError(ValueError):

@@ -1,10 +1,10 @@
-"""Whole jobs from MySQL-CDC."""
+"""Whole jobs from MySQL-CDC and Postgres-CDC."""
 
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 from tests.connectors.jdbc.sink.writing import into_mysql
-from tests.end_to_end.in_process import LocalJob, mysql_block
+from tests.end_to_end.in_process import LocalJob, mysql_block, mysql_writer_block, postgres_block
 
 # A type, a value as MySQL takes it, and that value as a driver reads it from PostgreSQL.
 TYPES = [
@@ -34,6 +34,31 @@ TYPES = [
     ("varbinary(3)", "X'5c27'", b"\\'"),
     ("mediumblob", "X'ff00'", b"\xff\0"),
     ("point", "POINT(0, 0)", bytes(4) + b"\1\1\0\0\0" + bytes(16)),
+]
+# Likewise from PostgreSQL into MySQL.
+UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+POSTGRES_TYPES = [
+    ("boolean", "true", 1),
+    ("smallint", "-32768", -32768),
+    ("bigint", "9223372036854775807", 2**63 - 1),
+    ("numeric(40,20)", "-1e-20", Decimal("-1e-20")),
+    ("numeric", "1.500", "1.500"),
+    ("real", "0.5", 0.5),
+    ("double precision", "0.1::float8 + 0.2", 0.1 + 0.2),
+    ("date", "'9999-12-31'", date(9999, 12, 31)),
+    ("time", "'23:59:59.999999'", timedelta(days=1, microseconds=-1)),
+    ("timestamp(3)", "'1900-01-01 00:00:00.001'", datetime(1900, 1, 1, 0, 0, 0, 1000)),
+    ("timestamptz", "'2040-01-01 08:00:00.000001+08'", datetime(2040, 1, 1, 0, 0, 0, 1)),
+    ("interval", "'1 mon 02:00'", "1 mon 02:00:00"),
+    ("char(3)", "'a'", "a  "),
+    ("varchar(2)", "'潮🌊'", "潮🌊"),
+    ("text", r"E'\\\'\n'", "\\'\n"),
+    ("bytea", r"'\x00ff27'", b"\0\xff'"),
+    ("uuid", f"'{UUID}'", UUID),
+    ("jsonb", """'{"a": [1, "é"]}'""", '{"a": [1, "é"]}'),
+    ("integer[]", "'{1,NULL}'", "[1,null]"),
+    ("inet", "'::1'", "::1"),
+    ("bit(3)", "B'101'", "101"),
 ]
 COLUMNS = ", ".join(f"v{place} {kind}" for place, (kind, *_) in enumerate(TYPES))
 VALUES = ", ".join(value for _, value, _ in TYPES)
@@ -80,6 +105,21 @@ def test_every_type_reaches_postgres(tmp_path, mysql, to_postgres):
     expected = [value for *_, value in TYPES]
     rows = to_postgres.sql("SELECT * FROM t ORDER BY id")
     assert rows == [(1, *expected), (2, *expected), (3, *[None] * len(TYPES))]
+
+
+def test_every_type_of_postgres_reaches_mysql(tmp_path, postgres, mysql):
+    columns = ", ".join(f"v{place} {kind}" for place, (kind, *_) in enumerate(POSTGRES_TYPES))
+    values = ", ".join(value for _, value, _ in POSTGRES_TYPES)
+    postgres.sql(f"CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT INTO t VALUES (1, {values})")
+    source = postgres_block(postgres.url, options=f'table-names = ["{postgres.name}.public.t"]')
+    job = LocalJob(tmp_path, source, sink=mysql_writer_block(mysql))
+    job.run()
+    postgres.sql(f"INSERT INTO t VALUES (9, {values}); INSERT INTO t (id) VALUES (3), (4)")
+    postgres.sql("UPDATE t SET id = 2 WHERE id = 9; DELETE FROM t WHERE id = 4")
+    job.run()
+    expected = [value for *_, value in POSTGRES_TYPES]
+    rows = into_mysql(mysql).sql("SELECT * FROM t ORDER BY id")
+    assert rows == [(1, *expected), (2, *expected), (3, *[None] * len(expected))]
 
 
 def test_schema_changes_are_followed(tmp_path, mysql, new_database, target):

@@ -168,9 +168,9 @@ class MySqlDialect(Dialect):
     def delete_from(self, table: str, source: str, key: Pairs, condition: str = "1 = 1") -> str:
         return f"DELETE t FROM {source} s JOIN {table} t ON {_same_key(key)} WHERE {condition}"
 
-    def delete_equal(self, table: str, source: str, columns: Pairs) -> int:
+    def delete_equal(self, target: TargetTable, source: str, columns: Pairs) -> int:
         """Rows have no identity, so they go by a digest: all at once, but for those of which some stay."""
-        declared = self._temporary[source]
+        table, declared = self.qualified(target.name), self._temporary[source]
         floats = [declared[theirs].startswith(("float", "double")) for _, theirs in columns]
         ours, theirs = (_digest(names, floats) for names in zip(*columns, strict=True))
         wanted = {row[0]: row[1] for row in self.query(f"SELECT {theirs}, COUNT(*) FROM {source} GROUP BY 1")}

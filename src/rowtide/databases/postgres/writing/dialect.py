@@ -1,9 +1,10 @@
-"""PostgreSQL's dialect. It keeps to SQL and catalogs that the descendants of version 9.2 also have."""
+"""PostgreSQL's dialect. It reads the catalog as psql 9.2 does, which that version's descendants allow."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,11 +16,12 @@ from rowtide.databases.postgres.connection import Connection
 from rowtide.databases.postgres.writing import types, wire
 from rowtide.databases.postgres.writing.values import copy_lines, text_of
 from rowtide.databases.writing.dialect import Dialect, Pairs
-from rowtide.databases.writing.statements import joined, pieces
+from rowtide.databases.writing.statements import bytes_and_offsets, joined, pieces, value_lists
 from rowtide.databases.writing.targets import Name, TargetColumn, TargetTable
 
 _COPY_MESSAGE_BYTES = 1 << 18
 _COPY_ROWS = 4096
+_STATEMENTS_AT_ONCE = 16
 _JSON = ("json", "jsonb")
 _NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
 
@@ -27,7 +29,8 @@ _NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
 class PostgresDialect(Dialect):
     stores_nul = False
     loads_hopefully = True
-    row_identity: ClassVar[tuple[str, ...]] = ("tableoid", "ctid")
+    statement_bytes = 16 << 10
+    """The parser is twice as fast while its trees are small. Several statements share a round trip."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -82,11 +85,11 @@ class PostgresDialect(Dialect):
         keys: dict[int, list[tuple[str, ...]]] = {}
         key_names = {}
         for oid, numbers, is_primary, index in self.query(
-            "SELECT indrelid, textin(int2vectorout(indkey)), indisprimary, relname FROM pg_index "
+            "SELECT indrelid, indkey, indisprimary, relname FROM pg_index "
             f"JOIN pg_class c ON c.oid = indexrelid WHERE indrelid IN ({listed}) AND indisunique "
             "AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL"
         ):
-            keys.setdefault(oid, []).append(tuple(columns[oid][int(n)].name for n in numbers.split()))
+            keys.setdefault(oid, []).append(tuple(columns[oid][number].name for number in numbers))
             if is_primary:
                 key_names[oid] = index
         return {
@@ -143,6 +146,12 @@ class PostgresDialect(Dialect):
             return super().around_value(column)
         return " CAST(", f" AS {self.column_type(column, is_key=False)}) "
 
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[pa.Array], suffix: str = "") -> None:
+        head = f"INSERT INTO {table} ({', '.join(columns)}) VALUES"
+        lists = value_lists([self.literals(column) for column in rows], self.statement_bytes)
+        while some := list(islice(lists, _STATEMENTS_AT_ONCE)):
+            self.execute("; ".join(f"{head} {values} {suffix}" for values in some))
+
     def load(self, table: str, columns: Sequence[str], rows: Sequence[pa.Array]) -> None:
         """The server reads the first lines while the next are joined."""
         parts = (
@@ -151,19 +160,28 @@ class PostgresDialect(Dialect):
         lines = (piece for part in parts for piece in pieces(copy_lines(part), _COPY_MESSAGE_BYTES))
         wire.send(self.connection, f"COPY {table} ({', '.join(columns)}) FROM STDIN", lines)
 
-    def delete_equal(self, table: str, source: str, columns: Pairs) -> int:
+    def update_from(self, table: str, source: str, key: Pairs, values: Pairs) -> str:
+        """Through the key's index. The planner takes that for reads from disk, and would scan the table."""
+        joins = "SET LOCAL enable_hashjoin = {0}; SET LOCAL enable_mergejoin = {0}".format
+        return f"{joins('off')}; {super().update_from(table, source, key, values)}; {joins('DEFAULT')}"
+
+    def delete_integers(self, table: str, column: str, encoded: pa.Array) -> str | None:
+        """The server sorts the array, and walks the index once."""
+        listed, _ = bytes_and_offsets(joined(encoded, ","))
+        return f"DELETE FROM {table} WHERE {column} = ANY ('{{{listed[:-1].tobytes().decode()}}}')"
+
+    def delete_equal(self, target: TargetTable, source: str, columns: Pairs) -> int:
         """Rows are compared as text, since some types have no equality and others a loose one."""
+        table = self.qualified(target.name)
         ours, theirs = (", ".join(f"x.{pair[side]}" for pair in columns) for side in (0, 1))
-        identity = ", ".join(f"x.{name} AS i{place}" for place, name in enumerate(self.row_identity))
-        chosen = ", ".join(f"i{place}" for place in range(len(self.row_identity)))
         return self.execute(
-            f"DELETE FROM {table} WHERE ({', '.join(self.row_identity)}) IN (SELECT {chosen} FROM "
-            f"(SELECT {identity}, s.wanted, row_number() OVER (PARTITION BY s.line) AS place FROM {table} x "
-            f"JOIN (SELECT ROW({theirs})::text AS line, count(*) AS wanted FROM {source} x GROUP BY 1) s "
-            f"ON ROW({ours})::text = s.line) matches WHERE place <= wanted)"
+            f"DELETE FROM {table} WHERE (tableoid, ctid) IN (SELECT part, address FROM (SELECT x.tableoid AS "
+            "part, x.ctid AS address, s.wanted, row_number() OVER (PARTITION BY s.line) AS place "
+            f"FROM {table} x JOIN (SELECT ROW({theirs})::text AS line, count(*) AS wanted FROM {source} x "
+            f"GROUP BY 1) s ON ROW({ours})::text = s.line) matches WHERE place <= wanted)"
         )
 
-    def empty(self, table: str, *, temporary: bool = False) -> None:
+    def empty(self, table: str) -> None:
         self.execute(f"TRUNCATE {table}")
 
     def create_schema(self, schema: str) -> list[str]:

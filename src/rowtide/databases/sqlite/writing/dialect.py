@@ -121,7 +121,8 @@ class SqliteDialect(Dialect):
         head = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ("
         self.execute_each([head, *[", "] * (len(columns) - 1), f") {suffix}"], rows)
 
-    def delete_equal(self, table: str, source: str, columns: Pairs) -> int:
+    def delete_equal(self, target: TargetTable, source: str, columns: Pairs) -> int:
+        table = self.qualified(target.name)
         theirs = ", ".join(name for _, name in columns)
         equal = " AND ".join(f"t.{a} IS s.{b} COLLATE BINARY" for a, b in columns)
         counted = f"SELECT *, MIN(_rowid_) AS _which, COUNT(*) AS _times FROM {source} GROUP BY {theirs}"
