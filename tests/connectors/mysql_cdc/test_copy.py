@@ -7,6 +7,7 @@ import pytest
 
 from rowtide.core.errors import DataError, SetupError
 from rowtide.core.events import Changes, CopyEnd
+from rowtide.core.tables import TableId
 from rowtide.databases.copying import copier
 from tests.servers.mysql import GTID, MySqlServer
 from tests.writers import random_change, writing
@@ -84,6 +85,25 @@ def test_partial_row_images_during_the_copy(mysql_servers, new_database, tap):
     with writing(database, change, pause=0.01, session="SET binlog_row_image = MINIMAL"):
         reading.open().read_until(lambda: len(reading.of_type(Changes)) > 60)
     reading.catch_up().assert_mirrors()
+
+
+def test_a_partial_row_that_moves_behind_a_backfill_gets_its_new_value(mysql_servers, new_database, tap):
+    database = new_database(mysql_servers("8.4", *GTID))
+    fill(database, 200)
+    reading = tap(database, SMALL_CHUNKS).catch_up()
+    database.sql("ALTER TABLE t ADD c INT DEFAULT 7")
+    reading.open().read_until(lambda: reading.rows()[0] == (0, 0, 7))
+    database.sql("SET binlog_row_image = MINIMAL; UPDATE t SET id = -1 WHERE id = 199")
+    reading.catch_up().assert_mirrors()
+
+
+def test_rows_tell_their_table_and_the_time_of_their_change(mysql, tap):
+    fill(mysql, 1)
+    reading = tap(mysql).catch_up()
+    mysql.sql("SET timestamp = 1700000000; UPDATE t SET n = 1")
+    copied, logged = reading.catch_up().of_type(Changes)
+    assert copied.table.origin.table == logged.table.origin.table == TableId(mysql.name, None, "t")
+    assert (copied.event_times, logged.event_times.tolist()) == (None, [1_700_000_000_000] * 2)
 
 
 def test_a_commit_that_is_logged_but_not_yet_visible_is_not_lost(new_database, tap):

@@ -7,6 +7,7 @@ import pytest
 from rowtide.connectors.postgres_cdc.marks import Snapshot
 from rowtide.core.errors import DataError
 from rowtide.core.events import Changes
+from rowtide.core.tables import TableId
 from tests.connectors.postgres_cdc.tap import AWKWARD_SERVER
 
 
@@ -25,6 +26,15 @@ def test_rows_are_copied_and_then_followed(postgres, tap):
     table = tap.mirrors["t"].table
     assert table.partial_rows == 'Run: ALTER TABLE "public"."t" REPLICA IDENTITY FULL;'
     assert str(table.origin) == f"127.0.0.1:{postgres.server.port}/{postgres.name}.public.t"
+
+
+def test_rows_tell_their_table_and_the_time_of_their_commit(postgres, tap):
+    now = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)"
+    [(before,)], [(after,)] = postgres.sql(f"DELETE FROM t WHERE id = 1; {now}"), postgres.sql(now)
+    copied, logged = tap.catch_up().of_type(Changes)
+    assert copied.table.origin.table == logged.table.origin.table == TableId(postgres.name, "public", "t")
+    assert copied.event_times is None
+    assert before <= int(logged.event_times[0]) <= after
 
 
 @pytest.mark.parametrize("key", ["id int PRIMARY KEY", "id text PRIMARY KEY", "id int"])
