@@ -5,7 +5,19 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, table_of
-from rowtide.expressions.dialects.flink import arithmetic, choices, containers
+from rowtide.expressions.dialects.flink import (
+    arithmetic,
+    choices,
+    containers,
+    encodings,
+    json_reading,
+    json_writing,
+    numeric,
+    regexes,
+    strings,
+    time_text,
+    times,
+)
 from rowtide.expressions.dialects.flink.binder import FlinkBinder, Name, column_of, names_of
 from rowtide.expressions.dialects.flink.casts import assign, cast
 from rowtide.expressions.dialects.flink.intervals import Interval, interval_of
@@ -45,6 +57,13 @@ __all__ = [
 
 GROUPS = {
     "Choices": choices.FUNCTIONS,
+    "Numbers": numeric.FUNCTIONS,
+    "Strings": strings.FUNCTIONS,
+    "Regular expressions": regexes.FUNCTIONS,
+    "Digests, encodings and URLs": encodings.FUNCTIONS,
+    "Dates and times": times.FUNCTIONS,
+    "Times as text and as numbers": time_text.FUNCTIONS,
+    "JSON": [*json_reading.FUNCTIONS, *json_writing.FUNCTIONS],
     "Rows, arrays and maps": containers.FUNCTIONS,
 }
 """The functions, under their headings in the reference."""
@@ -54,7 +73,13 @@ def flink_dialect(zone: str | None = None) -> Dialect:
     """`zone` is that of `table.local-time-zone`, by default the machine's."""
     return Dialect(
         syntax=FlinkSyntax,
-        functions=table_of(choices.OPERATORS, arithmetic.OPERATORS, *GROUPS.values()),
+        functions=table_of(
+            choices.OPERATORS,
+            arithmetic.OPERATORS,
+            strings.OPERATORS,
+            json_reading.OPERATORS,
+            *GROUPS.values(),
+        ),
         number=number,
         named_type=lambda text: parse_type(text).arrow,
         caster=lambda dialect, value, target, lenient: cast(dialect, value, FlinkType(target), lenient),

@@ -1,5 +1,7 @@
 """Values as the print connector shows them."""
 
+from functools import reduce
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +26,7 @@ def _text(values: pa.Array) -> pa.Array:
     if pa.types.is_map(kind):
         entries = as_lists(values)
         keys, items = map(print_form, entries.flatten().flatten())
-        return join("{", _joined(entries, join(keys, "=", items)), "}")
+        return join("{", _joined(entries, join(keys, "=", items).take(_hash_order(entries))), "}")
     if pa.types.is_list(kind):
         return join("[", _joined(values, print_form(values.flatten())), "]")
     if pa.types.is_floating(kind):
@@ -32,6 +34,30 @@ def _text(values: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(kind) and kind.tz:
         return pc.replace_substring_regex(as_text(values), r"(T\d\d:\d\d)Z", r"\1:00Z")
     return as_text(values)
+
+
+def java_hash(value: object) -> int:
+    """The `hashCode` of a string or an integer, as 32 bits without a sign. Of anything else, 0."""
+    if isinstance(value, str):
+        units = np.frombuffer(value.encode("utf-16-le"), "<u2").tolist()
+        return reduce(lambda code, unit: (code * 31 + unit) % 2**32, units, 0)
+    if not isinstance(value, int):
+        return 0
+    return (value if -(2**31) <= value < 2**31 else value ^ value >> 32) % 2**32
+
+
+def _hash_order(entries: pa.Array) -> np.ndarray:
+    """Flink prints a map from a HashMap, which has 16 buckets and doubles them when 3/4 are used."""
+    keys, owners = entries.flatten().flatten()[0], pc.list_parent_indices(entries).to_numpy()
+    if pa.types.is_nested(keys.type):
+        return np.arange(len(keys))
+    encoded = keys.dictionary_encode()
+    codes = np.array(list(map(java_hash, encoded.dictionary.to_pylist())), np.int64)[
+        encoded.indices.to_numpy()
+    ]
+    sizes = np.bincount(owners)[owners]
+    buckets = 2 ** np.ceil(np.log2(np.maximum(sizes / 0.75, 16))).astype(np.int64)
+    return np.lexsort(((codes ^ codes >> 16) % buckets, owners))
 
 
 def _joined(lists: pa.Array, texts: pa.Array) -> pa.Array:

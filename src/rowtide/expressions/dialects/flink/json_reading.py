@@ -1,0 +1,139 @@
+"""Functions that look into JSON text. A path is strict unless it begins with `lax`."""
+
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from rowtide.expressions.dialect import Dialect, Function, refusal
+from rowtide.expressions.expr import Expr, call, fail, literal
+from rowtide.expressions.library.dates import known_text
+from rowtide.expressions.types import BOOLEAN, DOUBLE, INT, STRING
+
+_STEP = re.compile(
+    r"""(\.\*|\.?\[\*\])|\.?\[(-?[0-9]{1,9})\]|\.?\['([^']+)'\]|\.?\["([^"]+)"\]|\.([^.\[*( ]+)"""
+)
+_KINDS = {
+    "VALUE": "IS NOT NULL",
+    "SCALAR": "NOT IN ('ARRAY', 'OBJECT')",
+    "ARRAY": "= 'ARRAY'",
+    "OBJECT": "= 'OBJECT'",
+}
+_RETURNED = (STRING, BOOLEAN, INT, DOUBLE)
+
+
+@dataclass(frozen=True)
+class _Found:
+    json: Expr
+    """Null where the text is no JSON, or has nothing or null at the path."""
+    is_lax: bool
+
+
+def _find(document: Expr, path: Expr) -> _Found:
+    def step(found: re.Match[str]) -> str:
+        if found[1]:
+            return ".*" if found[1] == ".*" else "[*]"
+        if found[2]:
+            return f"[{found[2]}]"
+        return '."' + re.sub(r'["\\]', r"\\\g<0>", found[3] or found[4] or found[5]) + '"'
+
+    written = known_text(path, "path")
+    parts = re.fullmatch(rf"\s*(?:(?i:(lax)|strict)\s+)?\$((?:{_STEP.pattern})*)", written)
+    if not parts:
+        fix = "Write one such as $.a[0]['b c'] or $.a[*].b. Filters, slices and .. are not supported."
+        raise refusal(f'"{written}" is not a path of names, indexes and wildcards.', fix)
+    template = (
+        "CASE WHEN json_valid({0}) THEN nullif(CAST(to_json(json_extract({0}, {1})) AS VARCHAR), 'null') END"
+    )
+    return _Found(call(STRING, template, document, "$" + _STEP.sub(step, parts[2])), bool(parts[1]))
+
+
+def _is_json(text: Expr, kind: Expr) -> Expr:
+    template = f"CASE WHEN json_valid({{0}}) THEN json_type({{0}}) {_KINDS[kind.value]} ELSE false END"
+    return call(BOOLEAN, template, text)
+
+
+def _otherwise(document: Expr, found: Expr, fallback: Expr) -> Expr:
+    if fallback.is_null:
+        return found
+    return call(
+        found.type, "coalesce({0}, CASE WHEN {1} IS NOT NULL THEN {2} END)", found, document, fallback
+    )
+
+
+def _exists(document: Expr, path: Expr, on_error: Expr) -> Expr:
+    found = _find(document, path)
+    outcomes = {"TRUE": literal(True), "FALSE": literal(False), "UNKNOWN": literal(None, BOOLEAN)}
+    missing = outcomes.get("FALSE" if found.is_lax else on_error.value) or _nothing_at(BOOLEAN, path)
+    return _otherwise(document, call(BOOLEAN, "CASE WHEN {0} IS NOT NULL THEN true END", found.json), missing)
+
+
+def _nothing_at(result: pa.DataType, path: Expr) -> Expr:
+    return fail(result, "the JSON has no fitting value at ", path)
+
+
+def _value(dialect: Dialect, document: Expr, path: Expr, returned: Expr, *behaviours: Expr) -> Expr:
+    if returned.type not in _RETURNED:
+        raise refusal(
+            "JSON_VALUE cannot return that type.", "Return STRING, BOOLEAN, INT or DOUBLE, and CAST it."
+        )
+    found = _find(document, path)
+    action, default = behaviours[:2] if found.is_lax else behaviours[2:]
+    template = "CASE WHEN left({0}, 1) NOT IN ('[', '{{') THEN json_extract_string({0}, '$') END"
+    scalar = dialect.cast(call(STRING, template, found.json), returned.type)
+    missing = (
+        _nothing_at(returned.type, path) if action.value == "ERROR" else dialect.cast(default, returned.type)
+    )
+    return _otherwise(document, scalar, missing)
+
+
+def _query(document: Expr, path: Expr, returned: Expr, wrapper: Expr, on_empty: Expr, on_error: Expr) -> Expr:
+    if returned.type not in (STRING, pa.list_(STRING)):
+        raise refusal("JSON_QUERY cannot return that type.", "Return STRING or ARRAY<STRING>.")
+    found = _find(document, path)
+    template = {
+        "WITHOUT": "CASE WHEN left({0}, 1) IN ('[', '{{') THEN {0} END",
+        "WITH CONDITIONAL": "if(prefix({0}, '['), {0}, '[' || {0} || ']')",
+    }.get(wrapper.value, "'[' || {0} || ']'")
+    outcomes = {"NULL": literal(None, STRING), "EMPTY ARRAY": literal("[]"), "EMPTY OBJECT": literal("{}")}
+    missing = outcomes.get((on_empty if found.is_lax else on_error).value) or _nothing_at(STRING, path)
+    text = _otherwise(document, call(STRING, template, found.json), missing)
+    items = "CASE WHEN prefix({0}, '[') THEN json_extract_string({0}, '$[*]') END"
+    return text if returned.type == STRING else call(returned.type, items, text)
+
+
+def _unquote(text: Expr) -> Expr:
+    is_quoted = "prefix({0}, '\"') AND suffix({0}, '\"') AND json_valid({0})"
+    return call(STRING, f"CASE WHEN {is_quoted} THEN json_extract_string({{0}}, '$') ELSE {{0}} END", text)
+
+
+_AT = "json: string, path: string"
+
+OPERATORS = [Function("IS_JSON", "text: string, kind: string", "", _is_json)]
+
+FUNCTIONS = [
+    Function(
+        "JSON_EXISTS",
+        f"{_AT}, clause...: any",
+        "Whether the path finds a value. Takes `TRUE`, `FALSE`, `UNKNOWN` or `ERROR ON ERROR`.",
+        _exists,
+    ),
+    Function(
+        "JSON_QUERY",
+        f"{_AT}, clause...: any",
+        "The object or array at the path. Takes `RETURNING ARRAY<STRING>`, `WITH [CONDITIONAL] ARRAY WRAPPER`, "
+        "and `NULL`, `EMPTY ARRAY`, `EMPTY OBJECT` or `ERROR`, `ON EMPTY` or `ON ERROR`.",
+        _query,
+    ),
+    Function(
+        "JSON_UNQUOTE", "text: string", "The text of a JSON string. Any other stays as it is.", _unquote
+    ),
+    Function(
+        "JSON_VALUE",
+        f"{_AT}, clause...: any",
+        "The scalar at the path. Takes `RETURNING type`, and `NULL`, `ERROR` or `DEFAULT value`, "
+        "`ON EMPTY` (for a `lax` path) or `ON ERROR`.",
+        _value,
+        True,
+    ),
+]
