@@ -25,6 +25,7 @@ os.environ |= {
     "AWS_REGION": "us-east-1",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "OPENBLAS_NUM_THREADS": "1",
 }
 # As the command line does. By default, much of a run goes on searching the imports' objects for garbage.
 gc.set_threshold(100_000)
@@ -50,7 +51,11 @@ pytest_runtest_call = pytest_runtest_setup
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs all of a file, or of a group that shares a server, so that fixtures are made once."""
+    """One process runs all of a file, or of a group that shares a server, so that fixtures are made once.
+
+    The long ones go first, so that the processes end together.
+    """
+    items.sort(key=lambda item: (not item.get_closest_marker("xdist_group"), "end_to_end" not in item.nodeid))
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))

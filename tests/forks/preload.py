@@ -8,6 +8,7 @@ from pkgutil import walk_packages
 import rowtide
 
 _LIBRARIES = (
+    "pg8000.native",
     "pyarrow.dataset",
     "pyiceberg.catalog.sql",
     "pyiceberg.io.pyarrow",

@@ -13,7 +13,7 @@ class JavaAvro:
     def __enter__(self):
         source = Path(__file__).with_name("AvroOracle.java")
         class_path = install.java_program("avro-oracle", [source], *_ARTIFACTS)
-        command = install.tool("avro-oracle", "java"), "-Xmx64m", "-XX:TieredStopAtLevel=1", "-cp", class_path
+        command = *install.java("avro-oracle"), "-cp", class_path
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._process = subprocess.Popen([*command, source.stem], encoding="utf-8", **pipes)
         return self

@@ -11,7 +11,7 @@ DEBEZIUM_VERSION = "3.7.1.Final"
 
 def _java(name, source, *coordinates):
     class_path = install.java_program(name, [Path(__file__).with_name(f"{source}.java")], *coordinates)
-    return [install.tool(name, "java"), "-Xmx256m", "-XX:TieredStopAtLevel=1", "-cp", class_path, source]
+    return [*install.java(name), "-cp", class_path, source]
 
 
 @contextmanager

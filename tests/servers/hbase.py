@@ -16,7 +16,7 @@ class Hbase:
     def __enter__(self):
         sources = [Path(__file__).with_name(f"Hbase{part}.java") for part in ("Server", "Gateway")]
         class_path = install.java_program("hbase", sources, *ARTIFACTS)
-        java = [install.tool("hbase", "java"), "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        java = install.java("hbase", "512m")
         java += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED]
         java += ["-Dzookeeper.forceSync=no", "-Djava.net.preferIPv4Stack=true"]
         log = self.folder / "log"

@@ -27,12 +27,7 @@ class JavaCatalogs:
         class_path = install.java_program("iceberg-catalogs", [source], *ARTIFACTS)
         for kind in KINDS:
             (self.folder / kind).mkdir()
-        java = (
-            install.tool("iceberg-catalogs", "java"),
-            "-Xmx256m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-        )
+        java = install.java("iceberg-catalogs")
         self._process = subprocess.Popen(
             [*java, "-cp", class_path, source.stem, self.folder],
             stdin=subprocess.PIPE,

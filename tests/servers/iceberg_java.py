@@ -44,9 +44,8 @@ class JavaIceberg:
         class_path = install.java_program(
             "iceberg-reader", [source, source.with_stem("IcebergWriter")], *ARTIFACTS
         )
-        java = install.tool("iceberg-reader", "java")
         self._process = subprocess.Popen(
-            [java, "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", class_path, source.stem],
+            [*install.java("iceberg-reader", "512m"), "-cp", class_path, source.stem],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -9,6 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rowtide-tests"
+# No test keeps a JVM busy for long enough to repay its better compiler and collector, or verifying classes.
+QUICK_JVM = (
+    *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"),
+    *("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"),
+)
 
 
 class UnavailableError(Exception):
@@ -96,7 +101,6 @@ def maven(name, *coordinates):
     """A folder with these artifacts, each group:artifact:version[:classifier], and all they need."""
 
     def fetch(folder):
-        program = tool(name, "mvn")
         folder.mkdir()
         (folder / "pom.xml").write_text(
             "<project><modelVersion>4.0.0</modelVersion><groupId>rowtide</groupId>"
@@ -104,17 +108,28 @@ def maven(name, *coordinates):
             + "".join(map(_dependency, coordinates))
             + "</dependencies></project>"
         )
-        with _locked("maven"):
-            run(program, "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=.", cwd=folder)
+        mvn(name, "dependency:copy-dependencies", "-DoutputDirectory=.", cwd=folder)
 
     return cached(f"{name}-jars", coordinates, fetch)
+
+
+def java(purpose, heap="256m"):
+    """The command that starts a JVM."""
+    return [tool(purpose, "java"), f"-Xmx{heap}", *QUICK_JVM]
+
+
+def mvn(purpose, *arguments, cwd):
+    options = " ".join([*QUICK_JVM, os.environ.get("MAVEN_OPTS", "")])
+    with _locked("maven"):
+        run(tool(purpose, "mvn"), "-q", "-B", *arguments, cwd=cwd, env=os.environ | {"MAVEN_OPTS": options})
 
 
 def java_program(name, sources, *coordinates):
     """Compiles `sources` against Maven artifacts, and returns the class path."""
 
     def compile_into(folder):
-        run(tool(name, "javac"), "-proc:none", "-cp", f"{jars}/*", "-d", folder, *sources)
+        javac = tool(name, "javac"), *(f"-J{option}" for option in QUICK_JVM)
+        run(*javac, "-proc:none", "-cp", f"{jars}/*", "-d", folder, *sources)
 
     jars = maven(name, *coordinates)
     classes = cached(name, (coordinates, [source.read_text() for source in sources]), compile_into)

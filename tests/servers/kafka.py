@@ -110,8 +110,8 @@ class KafkaBroker:
 
     def start(self):
         command = [
-            *(install.tool("kafka", "java"), f"-Xmx{self._heap}", "-XX:+UseSerialGC", "-XX:-UsePerfData"),
-            *("-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"),
+            *install.java("kafka", self._heap),
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             *("-cp", f"{self.jars}/*", "kafka.Kafka", "server.properties"),
         ]
         with (self._folder / "log").open("a") as log:

@@ -34,7 +34,7 @@ class JavaConsumer:
         self._broker = broker
         classes = install.java_program("kafka", [Path(__file__).with_name("KafkaReader.java")], *ARTIFACTS)
         command = [
-            *(install.tool("kafka", "java"), "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+            *install.java("kafka"),
             *(
                 "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
                 "-cp",

@@ -23,7 +23,6 @@ _SETTINGS = {
     "cluster.routing.allocation.disk.threshold_enabled": "false",
     "logger.level": "WARN",
 }
-_JVM = "-Xms384m -Xmx384m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
 
 
 def _link_or_copy(source, target):
@@ -60,7 +59,7 @@ class OpenSearch:
             "appender.out.type=Console\nappender.out.name=out\nrootLogger.appenderRef.out.ref=out\n"
         )
         command = [
-            *(home / "jvm/bin/java", "-XX:+UnlockDiagnosticVMOptions", *_JVM.split()),
+            *(home / "jvm/bin/java", "-Xms384m", "-Xmx384m", *install.QUICK_JVM),
             *("-javaagent:agent/opensearch-agent.jar", "-Dlog4j2.disable.jmx=true"),
             *(f"-Dopensearch.path.home={home}", f"-Dopensearch.path.conf={home}/config"),
             *(f"-Djava.io.tmpdir={home}/tmp", "-Dopensearch.distribution.type=tar"),

@@ -19,9 +19,7 @@ _HEADERS = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
 
 def _unpack(folder):
     folder.mkdir()
-    with install._locked("maven"):
-        fetch = "dependency:copy", f"-Dartifact={_ARTIFACT}", "-DoutputDirectory=."
-        install.run(install.tool("registry", "mvn"), "-q", "-B", *fetch, cwd=folder)
+    install.mvn("registry", "dependency:copy", f"-Dartifact={_ARTIFACT}", "-DoutputDirectory=.", cwd=folder)
     (packed,) = folder.glob("*.tar.gz")
     with tarfile.open(packed) as archive:
         archive.extractall(folder, filter="data")
@@ -35,7 +33,7 @@ class Registry:
         (jar,) = install.cached("apicurio", _ARTIFACT, _unpack).glob("*-runner.jar")
         self._folder = Path(tempfile.mkdtemp(prefix="rowtide-registry-"))
         command = [
-            *(install.tool("registry", "java"), "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+            *install.java("registry"),
             *("-Dquarkus.http.host=127.0.0.1", "-Dquarkus.http.port=0", "-Dregistry.enable.sentry=false"),
             *(f"-Djava.io.tmpdir={self._folder}", "-jar", jar),
         ]

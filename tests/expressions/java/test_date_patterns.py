@@ -42,7 +42,7 @@ MOMENTS = [
 def java():
     source = Path(__file__).with_name("DateOracle.java")
     # Run as source, since it needs no library.
-    command = [install.tool("date-oracle", "java"), "-XX:TieredStopAtLevel=1", source]
+    command = [*install.java("date-oracle"), source]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
     ) as process:

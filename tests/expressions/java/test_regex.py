@@ -55,7 +55,7 @@ GENERATED = [generated(random.Random(seed)) for seed in range(300)]
 def java():
     patterns = WRITTEN + GENERATED
     lines = [",".join(text.encode().hex() for text in TEXTS), *(each.encode().hex() for each in patterns)]
-    command = [install.tool("regex-oracle", "java"), Path(__file__).with_name("RegexOracle.java")]
+    command = [*install.java("regex-oracle"), Path(__file__).with_name("RegexOracle.java")]
     output = subprocess.check_output(command, input="\n".join(lines) + "\n", text=True)
     return dict(zip(patterns, map(json.loads, output.splitlines()), strict=True))
 
