@@ -26,7 +26,9 @@ class TableConfig(Options):
         "table.local-time-zone", default=None, doc="The zone of TIMESTAMP_LTZ. By default, the machine's."
     )
     state_ttl: Duration = option(
-        "table.exec.state.ttl", default=0, doc="How long the state of an untouched key is kept. 0 is for ever."
+        "table.exec.state.ttl",
+        default=0,
+        doc="How long the state of an untouched key is kept. 0 is for ever.",
     )
     idle_timeout: Duration = option(
         "table.exec.source.idle-timeout", default=0, doc="When a silent source stops holding time back."

@@ -133,6 +133,8 @@ class Insert:
 class Script:
     name: str
     settings: JobSettings
+    written_settings: Block
+    """What SET has set, with the place of each key."""
     tables: Sequence[TableDefinition]
     views: Sequence[View]
     inserts: Sequence[Insert]
