@@ -43,7 +43,7 @@ def exact_digits(operator: str, left: pa.DataType, right: pa.DataType) -> tuple[
 def decimal_arithmetic(
     operator: str, result: pa.DataType, left: Expr, right: Expr, *, lenient: bool = False
 ) -> Expr:
-    """Operands are integers or decimals. A result that does not fit stops the job, or if `lenient` is null."""
+    """Operands are integers or decimals. A result too large stops the job, or if `lenient` is null."""
     if operator in "/%":
         right = divisor(right)
     whole, scale = exact_digits(operator, left.type, right.type)

@@ -96,6 +96,8 @@ class FlinkBinder(TreeBinder):
                 for step in path[count:]:
                     value = containers.member(self.dialect, value, step)
                 return value
+        if list(path) == ["PI"]:
+            return self.dialect.call("PI")
         known = [".".join((*each.qualifiers[-1:], each.name)[-len(path) :]) for each in self.names]
         others = f"The columns are: {', '.join(known)}." if known else "No column is visible here."
         raise refusal(
@@ -156,6 +158,5 @@ class FlinkBinder(TreeBinder):
     def _case(self, node: exp.Case) -> Expr:
         parts = []
         for branch in node.args["ifs"]:
-            when = self._call("=", node.this, branch.this) if node.this else self.condition(branch.this)
-            parts += [when, self.bind(branch.args["true"])]
+            parts += [self.condition(branch.this), self.bind(branch.args["true"])]
         return choices.choose(self.dialect, *parts, self.bind(node.args.get("default") or exp.Null()))

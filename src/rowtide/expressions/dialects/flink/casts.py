@@ -130,7 +130,7 @@ def _converted(dialect: Dialect, value: Expr, target: FlinkType) -> Expr | None:
     if old == new:
         return value
     if new == BOOLEAN:
-        return call(BOOLEAN, "{0} <> 0", value) if pa.types.is_integer(old) else None
+        return call(BOOLEAN, "{0} <> 0", value) if is_number(old) else None
     if not is_number(new) or not (is_number(old) or old == BOOLEAN):
         return None
     if pa.types.is_integer(new) and old != BOOLEAN:

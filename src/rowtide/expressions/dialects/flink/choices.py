@@ -9,11 +9,11 @@ import pyarrow as pa
 from rowtide.core.errors import JobError
 from rowtide.expressions.dialect import Dialect, Function, refusal
 from rowtide.expressions.dialects.flink.casts import cast
-from rowtide.expressions.dialects.flink.types import FlinkType, common_type, has_clock, type_of, typed
+from rowtide.expressions.dialects.flink.types import FlinkType, common_type, type_of, typed
 from rowtide.expressions.evaluator import constant
 from rowtide.expressions.expr import Expr, call, literal, slots
 from rowtide.expressions.library import logic
-from rowtide.expressions.types import BOOLEAN, DATE, STRING
+from rowtide.expressions.types import BOOLEAN, STRING, is_number
 
 
 def unified(dialect: Dialect, values: Sequence[Expr]) -> list[Expr]:
@@ -36,10 +36,10 @@ def choose(dialect: Dialect, *parts: Expr) -> Expr:
     return _over(dialect, f"CASE {branches} ELSE {{{len(values) - 1}}} END", values, *parts[:-1:2])
 
 
-def _comparable(dialect: Dialect, values: Sequence[Expr]) -> list[Expr]:
-    """A string beside a time, a date or a boolean is cast to that."""
+def _comparable(dialect: Dialect, values: Sequence[Expr], *, is_equality: bool = False) -> list[Expr]:
+    """A string is cast to the type beside it, except that it cannot equal a number."""
     other = next((each for each in values if each.type not in (STRING, pa.null())), None)
-    if other and (has_clock(other.type) or other.type in (DATE, BOOLEAN)):
+    if other and not pa.types.is_nested(other.type) and not (is_equality and is_number(other.type)):
         values = [_read_as(dialect, each, other) if each.type == STRING else each for each in values]
     try:
         return unified(dialect, values)
@@ -58,10 +58,13 @@ def _read_as(dialect: Dialect, text: Expr, other: Expr) -> Expr:
 def compare(operator: str, dialect: Dialect, left: Expr, right: Expr) -> Expr:
     if right.is_null and "DISTINCT" in operator:
         return logic.compare(operator, dialect, left, right)
-    return call(BOOLEAN, f"{{0}} {operator} {{1}}", *_comparable(dialect, [left, right]))
+    both = _comparable(dialect, [left, right], is_equality=operator[0] not in "<>" or operator == "<>")
+    return call(BOOLEAN, f"{{0}} {operator} {{1}}", *both)
 
 
 def _is_in(dialect: Dialect, *values: Expr) -> Expr:
+    if len(values) == 2:
+        return compare("=", dialect, *values)
     return call(BOOLEAN, f"{{0}} IN ({slots(len(values) - 1, start=1)})", *_comparable(dialect, values))
 
 
@@ -74,7 +77,7 @@ def _similar(text: Expr, pattern: Expr, escape: Expr | None = None) -> Expr:
         piece = found[0]
         if mark and piece[0] == mark:
             return re.escape(piece[1:])
-        return {"%": ".*", "_": ".", ".": r"\.", "\\": r"\\", "$": r"\$"}.get(piece, piece)
+        return {"%": ".*", "_": ".", "\\": r"\\", "$": r"\$"}.get(piece, piece)
 
     mark, written = escape and constant(escape, "escape character"), constant(pattern, "pattern")
     if written is None:

@@ -122,7 +122,7 @@ class ValueParser(Syntax.Parser):
         if word := self.one_of(*_WITHOUT_PARENTHESES):
             return call_node(word)
         if self.take("CASE"):
-            return self._parse_case()
+            return self._case()
         if self.take("EXISTS"):
             return exp.Exists(this=self._parse_primary())
         if self.take("UNKNOWN"):
@@ -150,15 +150,36 @@ class ValueParser(Syntax.Parser):
         sizes = self.listed(self.value) if self.take("(") else []
         return f"{unit}({','.join(each.name for each in sizes)})" if sizes else unit
 
-    def _parse_is(self, this: exp.Expr | None) -> exp.Expr | None:
-        start, is_negated = self._index, self.take("NOT")
-        found: exp.Expr
-        if self.take("JSON"):
+    def _case(self) -> exp.Expr:
+        """`CASE x WHEN 1, 2` becomes `CASE WHEN x IN (1, 2)`."""
+        subject, branches = None if self.word() == "WHEN" else self.value(), []
+        self.expect("WHEN")
+        while not branches or self.take("WHEN"):
+            when = (
+                exp.In(this=subject.copy(), expressions=self._parse_csv(self.value))
+                if subject
+                else self.value()
+            )
+            self.expect("THEN")
+            branches.append(exp.If(this=when, true=self.value()))
+        default = self.value() if self.take("ELSE") else None
+        self.expect("END")
+        return exp.Case(ifs=branches, default=default)
+
+    def _parse_equality(self) -> exp.Expr | None:
+        """IS binds more loosely than a comparison, where sqlglot has it the other way."""
+        found = super()._parse_equality()
+        while found is not None and self.take("IS"):
+            is_negated = self.take("NOT")
+            found = exp.Not(this=self._test(found)) if is_negated else self._test(found)
+        return found
+
+    def _test(self, value: exp.Expr) -> exp.Expr:
+        word = self.expect("NULL", "UNKNOWN", "TRUE", "FALSE", "JSON", "DISTINCT FROM")
+        if word == "DISTINCT FROM":
+            return exp.NullSafeNEQ(this=value, expression=self._parse_bitwise() or self.value())
+        if word == "JSON":
             kind = self.one_of("VALUE", "SCALAR", "ARRAY", "OBJECT") or "VALUE"
-            found = call_node("IS_JSON", this, exp.Literal.string(kind))
-        elif self.take("UNKNOWN"):
-            found = exp.Is(this=this, expression=exp.Null())
-        else:
-            self._retreat(start)
-            return super()._parse_is(this)
-        return exp.Not(this=found) if is_negated else found
+            return call_node("IS_JSON", value, exp.Literal.string(kind))
+        is_truth = word in ("TRUE", "FALSE")
+        return exp.Is(this=value, expression=exp.Boolean(this=word == "TRUE") if is_truth else exp.Null())

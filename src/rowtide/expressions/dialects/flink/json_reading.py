@@ -121,8 +121,9 @@ FUNCTIONS = [
     Function(
         "JSON_QUERY",
         f"{_AT}, clause...: any",
-        "The object or array at the path. Takes `RETURNING ARRAY<STRING>`, `WITH [CONDITIONAL] ARRAY WRAPPER`, "
-        "and `NULL`, `EMPTY ARRAY`, `EMPTY OBJECT` or `ERROR`, `ON EMPTY` or `ON ERROR`.",
+        "The object or array at the path. Takes `RETURNING ARRAY<STRING>`, "
+        "`WITH [CONDITIONAL] ARRAY WRAPPER`, and "
+        "`NULL`, `EMPTY ARRAY`, `EMPTY OBJECT` or `ERROR`, `ON EMPTY` or `ON ERROR`.",
         _query,
     ),
     Function(

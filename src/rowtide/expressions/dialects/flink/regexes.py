@@ -1,4 +1,4 @@
-"""Functions on Java's regular expressions. Where Flink gives null for a constant that is none, it is refused."""
+"""Functions on Java's regular expressions. A bad constant is refused, where Flink gives null."""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +26,8 @@ def _replace(text: Expr, pattern: Expr, replacement: Expr) -> Expr:
 
 
 def _extract(text: Expr, pattern: Expr, group: Expr = _WHOLE) -> Expr:
+    if pattern.value and group.value and not 0 <= group.value <= compiled(pattern.value).group_count:
+        return literal(None, STRING)
     return regexes.extracted(text, pattern, group, _ONE, _ONE)
 
 

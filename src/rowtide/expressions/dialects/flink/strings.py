@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from rowtide.expressions.dialect import Dialect, Function, refusal, sql
 from rowtide.expressions.dialects.flink.choices import choose
+from rowtide.expressions.dialects.flink.formatter import printf
 from rowtide.expressions.dialects.flink.types import type_of
 from rowtide.expressions.expr import Expr, call, kernel, literal, per_row, slots
 from rowtide.expressions.library import strings
@@ -96,10 +97,6 @@ def _pick(dialect: Dialect, index: Expr, *values: Expr) -> Expr:
     return choose(dialect, *(part for pair in pairs for part in pair), literal(None))
 
 
-def _printf(form: Expr, *values: Expr) -> Expr:
-    return call(STRING, f"printf({slots(len(values) + 1)})", form, *values)
-
-
 def _test(name: str, doc: str, form: str, of_number: str) -> Function:
     def build(value: Expr) -> Expr:
         if value.type != STRING:
@@ -170,7 +167,7 @@ FUNCTIONS = [
         "Written `OVERLAY(text PLACING new FROM start FOR length)`. Replaces a part.",
         _overlay,
     ),
-    Function("PRINTF", "format: string, value...: any", "Fills in `%s`, `%d`, `%.2f` and the like.", _printf),
+    Function("PRINTF", "format: string, value...: any", "Fills in `%s`, `%d`, `%.2f` and the like.", printf),
     Function("REPEAT", _SIDE, "The text, `count` times.", strings.repeated),
     Function("REPLACE", "text: string, old: string, new: string", "Replaces every `old`.", _replace),
     Function("REVERSE", _TEXT, "Last character first.", partial(kernel, STRING, pc.utf8_reverse)),

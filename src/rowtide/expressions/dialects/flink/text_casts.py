@@ -1,6 +1,5 @@
 """Values to text and back, as CAST has them. Text that is no such value gives null."""
 
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -14,7 +13,8 @@ from rowtide.expressions.types import BOOLEAN, BYTES, DATE, DAY_TIME, STRING, YE
 
 MONTHS = "(year({0}) * 12 + month({0}))"
 """The template of the length of an interval of years and months."""
-_REAL = r" *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *"
+_REAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_LOOSE_DATE = r"^ *0*(\d{1,4})(?:-(\d+)(?:-(\d+))?)?(?: .*)?$"
 _CLOCK = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(\.\d{0,9})?"
 
 
@@ -84,11 +84,14 @@ def _nested_text(dialect: Dialect, value: Expr) -> Expr:
 
 def from_text(text: Expr, target: pa.DataType) -> Expr | None:
     """None if text is never such a value."""
-    text, name = replace(text, length=None), sql_type(target)
+    name = sql_type(target)
 
-    def if_like(form: str, source: str = "{0}") -> Expr:
-        template = f"CASE WHEN regexp_full_match({{0}}, {{1}}) THEN TRY_CAST({source} AS {name}) END"
-        return call(target, template, text, form)
+    def if_like(form: str, *sources: str) -> Expr:
+        """The first of `sources` that DuckDB can cast. By itself it would take 1_000 and 0x10."""
+        attempts = ", ".join(f"TRY_CAST({each} AS {name})" for each in sources or ["{0}"])
+        return call(
+            target, f"CASE WHEN regexp_full_match({{0}}, {{1}}) THEN coalesce({attempts}) END", text, form
+        )
 
     if target == BOOLEAN:
         true, false = "'t', 'true', 'y', 'yes', '1'", "'f', 'false', 'n', 'no', '0'"
@@ -102,33 +105,26 @@ def from_text(text: Expr, target: pa.DataType) -> Expr | None:
         )
         return if_like(r" *[+-]?(\d+\.?\d*|\.\d*) *", whole)
     if pa.types.is_floating(target):
-        form = rf"\s*({_REAL.strip(' *')}[dDfF]?|[+-]?(NaN|Infinity))\s*"
-        return if_like(form, r"regexp_replace({0}, '[dDfF]\s*$', '')")
+        form = rf"\s*({_REAL}[dDfF]?|[+-]?(NaN|Infinity))\s*"
+        return if_like(form, "{0}", r"regexp_replace({0}, '[dDfF]\s*$', '')")
     if pa.types.is_decimal(target):
-        return if_like(_REAL)
+        return if_like(f" *{_REAL} *")
     if target == DATE:
         return _date(text)
     if pa.types.is_time(target):
         padded = "{0} || repeat(':00', 3 - len(string_split({0}, ':')))"
         return if_like(r"([01]?\d|2[0-3])(:[0-5]?\d(:[0-5]?\d(\.\d+)?)?)?", padded)
     if pa.types.is_timestamp(target):
-        return if_like(rf"\d{{4}}-\d\d?-\d\d?( {_CLOCK})?", "rtrim({0}, '.')")
+        # A day that its month lacks becomes the month's last.
+        last_day = r"last_day(TRY_CAST(regexp_extract({0}, '^(\d+-\d+-)(29|30|31)\b', 1) || '1' AS DATE))"
+        clamped = f"CAST({last_day} AS VARCHAR) || regexp_extract({{0}}, ' .*')"
+        return if_like(rf"\d{{4}}-\d\d?-\d\d?( {_CLOCK})?", "{0}", clamped)
     return None
 
 
 def _date(text: Expr) -> Expr:
     """A month or a day that is left out is the first, and what follows a space does not count."""
-    parts = [f"nullif(regexp_extract({{0}}, {{1}}, {group}), '')" for group in (1, 2, 3)]
-    padded = (
-        f"lpad({parts[0]}, 4, '0') || '-' || coalesce({parts[1]}, '1') || '-' || coalesce({parts[2]}, '1')"
-    )
-    template = (
-        r"CASE WHEN regexp_full_match({0}, '\d{{4}}-\d\d-\d\d') THEN TRY_CAST({0} AS DATE) "
-        f"ELSE TRY_CAST({padded} AS DATE) END"
-    )
-    return call(
-        DATE,
-        template,
-        text,
-        r"^(?: +0*(\d{1,4}) *$|$.)|".removeprefix("x")[:0] + r"^ *0*(\d{1,4})(?:-(\d+)(?:-(\d+))?)?(?: .*)?$",
-    )
+    year, month, day = (f"nullif(regexp_extract({{0}}, {{2}}, {group}), '')" for group in (1, 2, 3))
+    padded = f"lpad({year}, 4, '0') || '-' || coalesce({month}, '1') || '-' || coalesce({day}, '1')"
+    template = f"TRY_CAST(CASE WHEN regexp_full_match({{0}}, {{1}}) THEN {{0}} ELSE {padded} END AS DATE)"
+    return call(DATE, template, text, r"\d{4}-\d\d-\d\d", _LOOSE_DATE)

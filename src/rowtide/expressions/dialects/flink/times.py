@@ -18,7 +18,6 @@ _MILLISECONDS_IN = {**MILLISECONDS_IN, "MILLISECOND": 1}
 _UNITS = (*MONTHS_IN, *_MILLISECONDS_IN)
 _FIELDS = (*calendar.DATE_PARTS, *calendar.TIME_PARTS, "EPOCH")
 _OWN_PARTS = {"WEEK": "week({0})", "DOW": "dayofweek({0}) + 1"}
-_PER_SECOND = {"MILLISECOND": 10**3, "MICROSECOND": 10**6, "NANOSECOND": 10**9}
 _INTERVAL_PARTS = {
     YEAR_MONTH: {"YEAR": f"{MONTHS} // 12", "MONTH": f"{MONTHS} % 12"},
     DAY_TIME: {
@@ -36,11 +35,11 @@ def _extract(dialect: Dialect, field: Expr, value: Expr) -> Expr:
         return call(BIGINT, _INTERVAL_PARTS[value.type][name], value)
     if value.type == DATE and name in calendar.TIME_PARTS:
         value = convert(value, TIMESTAMP)
+    if name == "EPOCH":  # Flink counts on the session's clock, also for an instant
+        value = dates.wall_clock(dialect, value)
     found = dates.part(dialect, value, name)
     if name in _OWN_PARTS:
         return call(BIGINT, _OWN_PARTS[name].format(dates.moment_of(dialect, value).clock), value)
-    if name in _PER_SECOND:
-        return call(BIGINT, "{0} * {1} + {2}", dates.part(dialect, value, "SECOND"), _PER_SECOND[name], found)
     return found
 
 
@@ -80,9 +79,10 @@ def rounded_to_unit(dialect: Dialect, value: Expr, unit: Expr, *, is_up: bool) -
     if not pa.types.is_temporal(value.type) or value.type in _INTERVAL_PARTS:
         raise refusal(f"{kind} cannot be rounded to a {name}.", "CAST it to a TIMESTAMP.")
     clock = dates.wall_clock(dialect, value) if value.type in (DATE, INSTANT) else value
+    if name in (*MONTHS_IN, "WEEK"):  # the time of day does not count
+        clock = dates.truncate(dialect, clock, "DAY")
     if name == "WEEK":
-        day = dates.truncate(dialect, clock, "DAY")
-        start = call(TIMESTAMP, "{0} - to_days(CAST(dayofweek({0}) AS INT))", day)
+        start = call(TIMESTAMP, "{0} - to_days(CAST(dayofweek({0}) AS INT))", clock)
     else:
         start = dates.truncate(dialect, clock, name)
     if is_up:
