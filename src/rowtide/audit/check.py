@@ -11,8 +11,8 @@ from rowtide.core.plan import Job, Node
 from rowtide.core.source import Source
 from rowtide.core.tables import Table
 from rowtide.runtime.checkpoint_log import CheckpointLog
+from rowtide.runtime.edits import compare_with_state
 from rowtide.runtime.graph import Graph
-from rowtide.runtime.run import compare_with_state
 from rowtide.runtime.shards import Delivered, announce, compare_shards, logical_tables
 from rowtide.runtime.store import open_store
 from rowtide.storage.s3_settings import is_s3

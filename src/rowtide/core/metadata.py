@@ -11,6 +11,8 @@ BINLOG_FILE = "BinlogFile"
 BINLOG_POS = "BinlogPos"
 BINLOG_ROW = "BinlogRow"
 GTID = "Gtid"
+READ_PARTITION = "ReadPartition"
+"""Which of `Reader.partitions` a row is from, as a dictionary array. Watermarks are kept for each."""
 
 TYPES: dict[str, pa.DataType] = {
     EVENT_TIME: pa.int64(),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from rowtide.core.errors import Finding, RowtideError
+from rowtide.core.errors import Finding, Location, RowtideError
 from rowtide.core.operator import Operator
 from rowtide.core.plugins import Plugin
 from rowtide.core.settings import JobSettings
@@ -37,6 +38,16 @@ class Node(Generic[PluginT]):
 
 
 @dataclass(frozen=True)
+class Query:
+    """One INSERT of a SQL job."""
+
+    sink: str
+    stateful: tuple[str, ...]
+    """The ids of the stateful operators that its result depends on."""
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
 class Job:
     name: str
     settings: JobSettings
@@ -46,6 +57,8 @@ class Job:
     sinks: Sequence[Node[Sink[Any]]]
     findings: Sequence[Finding] = ()
     """What the front door noticed, short of errors."""
+    queries: Mapping[str, Query] = field(default_factory=dict)
+    """By a name that outlives harmless edits, such as `INSERT INTO totals`."""
 
     def __post_init__(self) -> None:
         for node in self.nodes:
@@ -58,3 +71,22 @@ class Job:
     @property
     def nodes(self) -> list[Node[Plugin[Any]]]:
         return [*self.sources, *self.operators, *self.sinks]
+
+    @cached_property
+    def circuit(self) -> frozenset[str]:
+        """The ids of the stateful operators, and of all operators below them."""
+        inside: set[str] = set()
+        for node in self.operators:
+            if node.plugin.is_stateful or inside.intersection(node.inputs):
+                inside.add(node.id)
+        return frozenset(inside)
+
+    def sources_above(self, node_id: str) -> frozenset[str]:
+        return self._sources_above[node_id]
+
+    @cached_property
+    def _sources_above(self) -> dict[str, frozenset[str]]:
+        above: dict[str, frozenset[str]] = {}
+        for node in self.nodes:
+            above[node.id] = frozenset().union(*(above[each] for each in node.inputs)) or frozenset([node.id])
+        return above

@@ -50,6 +50,12 @@ class JobSettings(Options):
         ge=1,
         doc="An epoch also ends once this many megabytes of rows, uncompressed, have been staged.",
     )
+    state_memory_mb: int = option(
+        "state.memory-mb",
+        default=2048,
+        ge=1,
+        doc="Past this many megabytes, the state of SQL operators spills to files in `TMPDIR`.",
+    )
     retry_times: int | None = option(
         "job.retry.times",
         default=None,

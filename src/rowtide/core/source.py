@@ -56,6 +56,8 @@ class Reader(ABC):
     """Set once `read` has given all that the source held when the reader was opened."""
     lag: float | None = None
     """By how many seconds the reader trails its source, where that is known."""
+    partitions: frozenset[str] | None = None
+    """If it reads parts that each have their own order: their names, for `metadata.READ_PARTITION`."""
 
     @abstractmethod
     def read(self) -> Iterable[Event]:

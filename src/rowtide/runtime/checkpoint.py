@@ -11,6 +11,7 @@ from typing import Any
 from rowtide.core.markers import Marker
 from rowtide.core.sink import Receipt
 from rowtide.core.source import ReaderState
+from rowtide.core.stateful import SavedOperator
 from rowtide.runtime.progress import TableStatus
 
 
@@ -33,6 +34,9 @@ class Checkpoint:
     receipts: Mapping[str, Sequence[Receipt]] = field(default_factory=dict)
     """By sink."""
     tables: Mapping[str, TableStatus] = field(default_factory=dict)
+    operators: Mapping[str, SavedOperator] = field(default_factory=dict)
+    queries: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By INSERT, its stateful operators."""
     finished: bool = False
     """Whether this is the run's last epoch."""
     committed: bool = False

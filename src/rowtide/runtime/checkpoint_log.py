@@ -17,6 +17,7 @@ import pyarrow as pa
 from rowtide.core.errors import StateError
 from rowtide.core.sink import Receipt
 from rowtide.core.source import ReaderState
+from rowtide.core.stateful import SavedInstance, SavedOperator
 from rowtide.runtime.checkpoint import Checkpoint, SplitState
 from rowtide.runtime.progress import Phase, TableStatus
 from rowtide.runtime.store import Store
@@ -125,6 +126,7 @@ class CheckpointLog:
         named.update(
             name for each in newest.receipts.values() for receipt in each for name in receipt.spooled
         )
+        named.update(name for operator in newest.operators.values() for name in operator.files)
         for name in self.store.names(_FILES):
             if name not in named and name < f"{newest.epoch:012}":
                 self.store.delete(f"{_FILES}/{name}")
@@ -161,6 +163,8 @@ class CheckpointLog:
                 for sink, receipts in checkpoint.receipts.items()
             },
             "tables": {name: asdict(status) for name, status in checkpoint.tables.items()},
+            "operators": {name: asdict(operator) for name, operator in checkpoint.operators.items()},
+            "queries": checkpoint.queries,
         }
 
     def _decode(self, manifest: dict[str, Any]) -> Checkpoint:
@@ -189,7 +193,14 @@ class CheckpointLog:
                 name: TableStatus(Phase(status["phase"]), status["rows"])
                 for name, status in manifest["tables"].items()
             },
+            operators={name: _decode_operator(each) for name, each in manifest.get("operators", {}).items()},
+            queries=manifest.get("queries", {}),
         )
+
+
+def _decode_operator(stored: dict[str, Any]) -> SavedOperator:
+    instances = [SavedInstance(**each | {"groups": tuple(each["groups"])}) for each in stored["instances"]]
+    return SavedOperator(**stored | {"instances": instances, "watermarks": tuple(stored["watermarks"])})
 
 
 def _manifest_name(number: int) -> str:

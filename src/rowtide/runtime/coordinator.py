@@ -21,7 +21,7 @@ from rowtide.runtime.progress import Phase, Progress, Tally
 from rowtide.runtime.retry import persist
 from rowtide.runtime.shards import refuse_unlike_shards
 from rowtide.runtime.stage import Sealed
-from rowtide.runtime.workers import list_splits, make_workers
+from rowtide.runtime.workers import Crew, list_splits
 
 _POLL_S = 0.1
 
@@ -62,12 +62,9 @@ class Coordinator:
             self._commit(targets)
             if not self.stored.finished:
                 self.stored = replace(self.stored, listings=list_splits(self._job, self.stored))
-                workers = list(
-                    make_workers(
-                        self._job, self.stored, targets, self._log.store, self._until_caught_up, self._stop
-                    )
-                )
-                runner = LocalRunner(workers, self._progress, self._epoch_mb << 20)
+                crew = Crew(self._job, self.stored, targets, self._log.store)
+                workers = list(crew.workers(self._until_caught_up, self._stop))
+                runner = LocalRunner(workers, crew.circuit(workers), self._progress, self._epoch_mb << 20)
                 self._run_epochs(resources.enter_context(closing(runner)), targets)
         if not self.stored.committed:
             self._store(replace(self.stored, committed=True))
@@ -124,7 +121,8 @@ class Coordinator:
         splits = {source.id: dict(self.stored.splits.get(source.id, {})) for source in self._job.sources}
         tally = Tally(self.stored.tables)
         for part in parts:
-            splits[part.source].update(part.splits)
+            for source, states in part.splits.items():
+                splits[source].update(states)
             tally.add(part.tables)
         finished = not self._lingers and all(part.finished for part in parts)
         tables = {
@@ -140,6 +138,8 @@ class Coordinator:
                 for sink in self._job.sinks
             },
             tables=tables,
+            operators={name: saved for part in parts for name, saved in part.operators.items()},
+            queries={name: list(query.stateful) for name, query in self._job.queries.items()},
             finished=finished,
             committed=False,
             time=datetime.now(UTC),
@@ -148,6 +148,7 @@ class Coordinator:
     def _store(self, checkpoint: Checkpoint) -> None:
         self._log.append(checkpoint)
         self.stored = checkpoint
+        self._progress.operators = checkpoint.operators
 
     def _commit(self, targets: Mapping[str, Target]) -> None:
         def attempt(sink: Node[Sink[Any]]) -> None:
@@ -167,6 +168,8 @@ class Coordinator:
 
 
 def _is_idle(checkpoint: Checkpoint, before: Checkpoint) -> bool:
-    has_moved = checkpoint.splits != before.splits or checkpoint.tables != before.tables
+    has_moved = any(
+        getattr(checkpoint, part) != getattr(before, part) for part in ("splits", "tables", "operators")
+    )
     receipts = (receipt for each in checkpoint.receipts.values() for receipt in each)
     return not (has_moved or checkpoint.finished) and all(receipt.is_idle for receipt in receipts)

@@ -46,6 +46,8 @@ class Feed:
         """On the monotonic clock. Until then the feed is waiting out a fault."""
         self.has_new_start = False
         """Whether a log is read from a point that was chosen just now, which a crash would lose."""
+        self.has_opened = False
+        self._partitions: frozenset[str] | None = None
 
     @property
     def finished(self) -> bool:
@@ -60,6 +62,12 @@ class Feed:
     @property
     def lag(self) -> float | None:
         return self._reader.lag if self._reader else None
+
+    @property
+    def partitions(self) -> frozenset[str] | None:
+        """Those of the reader, or between two readers, of the last."""
+        self._partitions = self._reader.partitions if self._reader else self._partitions
+        return self._partitions
 
     def read(self) -> Iterator[Event]:
         """One step, after which a checkpoint may fall."""
@@ -119,7 +127,7 @@ class Feed:
             state = ReaderState(known.reader.position, attachments)
         self._guard = SchemaGuard(self.node.plugin.options.schema_policy, pinned)
         self._reader = self.node.plugin.open(split, state, self._context)
-        self.has_new_start = state is None and self.node.plugin.endless
+        self.has_opened, self.has_new_start = True, state is None and self.node.plugin.endless
 
     def _wait_out(self, split: str, error: TransientError) -> None:
         before = self._known_state(split)

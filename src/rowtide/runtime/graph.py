@@ -1,7 +1,7 @@
 """Passes one source's events through the operators below it, to the sinks."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,27 +10,41 @@ from rowtide.core.operator import Operator
 from rowtide.core.plan import Job, Node
 from rowtide.core.plugins import Plugin
 from rowtide.core.sink import Sink
+from rowtide.core.tables import Table
+
+HandOver = Callable[[str, Event], None]
 
 
 class Graph:
-    """The part of a job that one source feeds, with operators of its own."""
+    """The part of a job that one source feeds, with operators of its own.
 
-    def __init__(self, job: Job, source_id: str) -> None:
+    A worker's graph ends where the circuit begins. One that checks a job goes on to every sink.
+    """
+
+    def __init__(self, job: Job, source_id: str, *, for_worker: bool = False) -> None:
         self._source_id = source_id
         self._operators: dict[str, list[Node[Operator[Any]]]] = defaultdict(list)
         self._sinks: dict[str, list[Node[Sink[Any]]]] = defaultdict(list)
+        self._inlets: set[str] = set()
         reached = {source_id}
         for operator in job.operators:
-            own = replace(operator, plugin=type(operator.plugin)(operator.plugin.options))
-            own.plugin.job_settings = job.settings
-            own.plugin.source_id = source_id
-            for upstream in reached.intersection(operator.inputs):
-                self._operators[upstream].append(own)
+            upstreams = [each for each in operator.inputs if each in reached]
+            if for_worker and operator.id in job.circuit:
+                self._inlets.update(upstreams)
+            elif upstreams:
+                own = replace(operator, plugin=operator.plugin.for_worker())
+                own.plugin.job_settings, own.plugin.source_id = job.settings, source_id
                 reached.add(operator.id)
+                for upstream in upstreams:
+                    self._operators[upstream].append(own)
         self.sinks = [sink for sink in job.sinks if reached.intersection(sink.inputs)]
         for sink in self.sinks:
             for upstream in reached.intersection(sink.inputs):
                 self._sinks[upstream].append(sink)
+
+    @property
+    def feeds_circuit(self) -> bool:
+        return bool(self._inlets)
 
     @property
     def needed_metadata(self) -> frozenset[str]:
@@ -44,24 +58,34 @@ class Graph:
         operators = (operator for readers in self._operators.values() for operator in readers)
         return [node.plugin for node in (*operators, *self.sinks)]
 
-    def deliveries(self, event: Event) -> Iterator[tuple[Node[Sink[Any]], Event]]:
+    def deliveries(
+        self, event: Event, hand_over: HandOver | None = None
+    ) -> Iterator[tuple[Node[Sink[Any]], Event]]:
         """What each sink gets of an event of the source's. Raises if a step refuses a table."""
-        return self._below(self._source_id, event)
+        return self._below(self._source_id, event, hand_over)
 
     def close(self) -> None:
         operators = {node.id: node.plugin for nodes in self._operators.values() for node in nodes}
         for operator in operators.values():
             operator.close()
 
-    def _below(self, node_id: str, event: Event) -> Iterator[tuple[Node[Sink[Any]], Event]]:
+    def _below(
+        self, node_id: str, event: Event, hand_over: HandOver | None
+    ) -> Iterator[tuple[Node[Sink[Any]], Event]]:
+        if hand_over and node_id in self._inlets:
+            hand_over(node_id, event)
         for sink in self._sinks[node_id]:
             if isinstance(event, TableAdded | SchemaChange):
-                origin = replace(event.table.source, block=self._source_id)
-                with sink.blamed():
-                    sink.plugin.accept(replace(event.table, origin=origin))
-                sink.plugin.warn_of_sink_types(sink.plugin_name, event.table)
+                admit(sink, event.table, self._source_id)
             yield sink, event
         for operator in self._operators[node_id]:
             with operator.blamed():
                 for output in operator.plugin.process(event):
-                    yield from self._below(operator.id, output)
+                    yield from self._below(operator.id, output, hand_over)
+
+
+def admit(sink: Node[Sink[Any]], table: Table, source_id: str) -> None:
+    """Raises if the sink cannot take the table."""
+    with sink.blamed():
+        sink.plugin.accept(replace(table, origin=replace(table.source, block=source_id)))
+    sink.plugin.warn_of_sink_types(sink.plugin_name, table)

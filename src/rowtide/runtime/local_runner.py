@@ -8,12 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, Queue, SimpleQueue
+from typing import TYPE_CHECKING
 
 from rowtide.core.events import Changes, Event
 from rowtide.runtime.checkpoint import SplitState
+from rowtide.runtime.circuit_thread import CircuitThread
+from rowtide.runtime.handover import Reading
 from rowtide.runtime.progress import Progress
 from rowtide.runtime.stage import Sealed
 from rowtide.runtime.workers import Worker
+
+if TYPE_CHECKING:
+    from rowtide.runtime.circuit import Circuit
 
 _QUEUED_EVENTS = 4
 _PATIENCE_S = 5
@@ -30,11 +36,16 @@ class _Barrier:
 class LocalRunner:
     """What the coordinator sees of the workers. Its methods raise the first failure of any of them."""
 
-    def __init__(self, workers: Sequence[Worker], progress: Progress, epoch_bytes: int) -> None:
+    def __init__(
+        self, workers: Sequence[Worker], circuit: Circuit | None, progress: Progress, epoch_bytes: int
+    ) -> None:
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
+        feeders = sum(worker.stage.feeds_circuit for worker in workers)
+        self._circuit = circuit and CircuitThread(circuit, feeders, self._notify)
         self._lanes = [
-            _Lane(worker, progress, epoch_bytes // len(workers), self._notify) for worker in workers
+            _Lane(worker, self._circuit, progress, epoch_bytes // len(workers), self._notify)
+            for worker in workers
         ]
 
     @property
@@ -47,14 +58,17 @@ class LocalRunner:
         return self._wait_for(lambda: any(lane.wants_barrier for lane in self._lanes), timeout)
 
     def begin_sealing(self, *, last: bool) -> None:
+        if self._circuit:
+            self._circuit.expect_barrier(last)
         for lane in self._lanes:
             lane.request_barrier(last)
 
     def sealed(self, timeout: float) -> list[Sealed] | None:
         """None while a worker is still in the midst of a transaction."""
-        if not self._wait_for(lambda: all(lane.sealed for lane in self._lanes), timeout):
+        parts: list[_Lane | CircuitThread] = [*self._lanes, *filter(None, [self._circuit])]
+        if not self._wait_for(lambda: all(part.sealed for part in parts), timeout):
             return None
-        return [lane.sealed for lane in self._lanes if lane.sealed]
+        return [part.sealed for part in parts if part.sealed]
 
     def confirm(self) -> None:
         for lane in self._lanes:
@@ -63,8 +77,12 @@ class LocalRunner:
     def close(self) -> None:
         for lane in self._lanes:
             lane.request_close()
+        if self._circuit:
+            self._circuit.request_close()
         for lane in self._lanes:
             lane.join()
+        if self._circuit:
+            self._circuit.join(_PATIENCE_S)
 
     def _wait_for(self, condition: Callable[[], bool], timeout: float) -> bool:
         with self._changed:
@@ -85,16 +103,19 @@ class _Lane:
     def __init__(
         self,
         worker: Worker,
+        circuit: CircuitThread | None,
         progress: Progress,
         epoch_bytes: int,
         notify: Callable[[BaseException | None], None],
     ) -> None:
         self._worker, self._feed = worker, worker.feed
+        self._circuit = circuit if worker.stage.feeds_circuit else None
+        self._reading = Reading()
         self._progress = progress
         self._epoch_bytes = epoch_bytes
         self._notify = notify
         self._orders: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._events: Queue[Event | _Barrier | None] = Queue(_QUEUED_EVENTS)
+        self._events: Queue[Event | Reading | _Barrier | None] = Queue(_QUEUED_EVENTS)
         self._bytes_read = 0
         self._halted = self._closing = False
         self.drained = self.wants_barrier = False
@@ -115,7 +136,7 @@ class _Lane:
         self._orders.put(send_barrier)
 
     def confirm(self) -> None:
-        splits = self.sealed.splits if self.sealed else {}
+        splits = self.sealed.splits[self._feed.node.id] if self.sealed else {}
         self._orders.put(lambda: self._feed.confirm(splits))
 
     def request_close(self) -> None:
@@ -135,17 +156,25 @@ class _Lane:
 
     def _read(self) -> None:
         try:
+            self._report_reading()
             while self._obey_orders():
                 for event in self._feed.read():
                     if self._closing:
                         return
                     self._bytes_read += event.rows.nbytes if isinstance(event, Changes) else 0
                     self._progress.count(self._worker.name, event, self._worker.stage.usual_phase)
+                    self._report_reading()
                     self._events.put(event)
+                self._report_reading()
                 self._progress.set_lag(self._worker.name, self._feed.lag)
         finally:
             self._events.put(None)
             self._feed.close()
+
+    def _report_reading(self) -> None:
+        if self._circuit and (reading := self._worker.reading()) != self._reading:
+            self._reading = reading
+            self._events.put(reading)
 
     def _obey_orders(self) -> bool:
         """Returns when it is time to read, or with False when it is time to close."""
@@ -168,13 +197,8 @@ class _Lane:
     def _stage(self) -> None:
         try:
             while (item := self._events.get()) is not None:
-                if self._closing:
-                    continue
-                if isinstance(item, _Barrier):
-                    self.sealed = self._worker.stage.seal(item.splits, item.finished)
-                    self._notify(None)
-                else:
-                    self._worker.stage.write(item)
+                if not self._closing:
+                    self._pass_on(item)
         except BaseException as failure:
             self._notify(failure)
             while self._events.get() is not None:  # so that the reading thread is not left blocked
@@ -182,3 +206,15 @@ class _Lane:
         finally:
             with suppress(Exception):
                 self._worker.stage.close()
+
+    def _pass_on(self, item: Event | Reading | _Barrier) -> None:
+        if isinstance(item, _Barrier):
+            self.sealed = self._worker.stage.seal(item.splits, item.finished)
+            self._notify(None)
+            if self._circuit:
+                self._circuit.align()
+        elif isinstance(item, Reading):
+            assert self._circuit
+            self._circuit.note(self._worker.name, item)
+        elif (handover := self._worker.stage.write(item)) and self._circuit:
+            self._circuit.step(handover)

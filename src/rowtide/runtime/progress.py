@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from rowtide.core.events import Changes, CopyBegin, CopyEnd, Event
+from rowtide.core.stateful import SavedOperator
 
 
 class Phase(StrEnum):
@@ -61,6 +62,8 @@ class Progress:
         self.read_by_table: Counter[str] = Counter()
         """In epochs that this process has committed, like `written_by_table`."""
         self.written_by_table: Counter[str] = Counter()
+        self.operators: Mapping[str, SavedOperator] = {}
+        """As of the last checkpoint."""
 
     @property
     def rows_read(self) -> int:

@@ -5,12 +5,13 @@ import threading
 from contextlib import suppress
 from functools import partial
 
-from rowtide.core.errors import Finding, RowtideError, Severity, StateError, TransientError
+from rowtide.core.errors import RowtideError, TransientError
 from rowtide.core.plan import Job
 from rowtide.runtime import heartbeat
 from rowtide.runtime.checkpoint import Checkpoint
 from rowtide.runtime.checkpoint_log import CheckpointLog, FencedError
 from rowtide.runtime.coordinator import Coordinator
+from rowtide.runtime.edits import compare_with_state
 from rowtide.runtime.progress import Progress
 from rowtide.runtime.retry import Backoff, persist
 from rowtide.runtime.store import Store, at_once
@@ -74,31 +75,3 @@ def _take_over(job: Job, checkpoints: CheckpointLog, fresh: bool) -> Checkpoint:
                 log.warning("%s", warning)
             return start
     raise FencedError(checkpoints.store)
-
-
-def compare_with_state(job: Job, checkpoint: Checkpoint) -> list[Finding]:
-    """Refuses edits to the job file with which a resume would lose or double rows, and warns of others."""
-    sources, sinks = {source.id for source in job.sources}, {sink.id for sink in job.sinks}
-    gone = [source for source, splits in checkpoint.splits.items() if splits and source not in sources]
-    if gone and (new := sorted(sources - checkpoint.splits.keys())):
-        raise StateError(
-            f'The unfinished run of job "{job.name}" read from {gone[0]}, but the file now has {new[0]}.',
-            "Give the source its earlier name to resume, or run with --fresh to start again.",
-        )
-    for sink, receipts in checkpoint.receipts.items():
-        if receipts and not checkpoint.committed and sink not in sinks:
-            raise StateError(
-                f'The unfinished run of job "{job.name}" has rows staged for {sink}, which the file lacks.',
-                "Put that sink back for one run and stop it cleanly, or run with --fresh to start again.",
-            )
-    return [
-        Finding(
-            "new-sink",
-            Severity.WARNING,
-            f"{sink.id} is new to this run, so it gets only what is read from now on.",
-            "Run with --fresh to read everything again.",
-            sink.plugin.options.location_of(),
-        )
-        for sink in job.sinks
-        if checkpoint.receipts and sink.id not in checkpoint.receipts
-    ]

@@ -1,22 +1,30 @@
 """Divides a job into workers."""
 
+from __future__ import annotations
+
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from rowtide.core.plan import Job
-from rowtide.core.sink import Target
+from rowtide.core.metadata import READ_PARTITION
+from rowtide.core.plan import Job, Node
+from rowtide.core.sink import Sink, Target
 from rowtide.core.source import SourceContext
 from rowtide.runtime.checkpoint import Checkpoint
 from rowtide.runtime.checkpoint_log import EpochSpool
 from rowtide.runtime.feed import Feed
 from rowtide.runtime.graph import Graph
+from rowtide.runtime.handover import Gate, Reading
 from rowtide.runtime.progress import Phase
 from rowtide.runtime.retry import Backoff
-from rowtide.runtime.stage import Stage
+from rowtide.runtime.stage import Outlets, Stage
 from rowtide.runtime.store import Store
 from rowtide.runtime.throttle import Throttle
+
+if TYPE_CHECKING:
+    from rowtide.runtime.circuit import Circuit
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,13 @@ class Worker:
     name: str
     feed: Feed
     stage: Stage
+    partition: str
+    """What the circuit calls its rows, unless its reader has partitions."""
+
+    def reading(self) -> Reading:
+        if self.feed.finished or not self.feed.has_opened:
+            return Reading(frozenset() if self.feed.finished else None, self.feed.finished)
+        return Reading(frozenset([self.partition]) if self.feed.partitions is None else self.feed.partitions)
 
 
 def list_splits(job: Job, restored: Checkpoint) -> dict[str, Sequence[str]]:
@@ -40,42 +55,50 @@ def list_splits(job: Job, restored: Checkpoint) -> dict[str, Sequence[str]]:
     return listings
 
 
-def make_workers(
-    job: Job,
-    restored: Checkpoint,
-    targets: Mapping[str, Target],
-    store: Store,
-    until_caught_up: bool,
-    stop: threading.Event,
-) -> Iterator[Worker]:
-    writers_made: Counter[str] = Counter()
-    for source in job.sources:
-        states = restored.splits.get(source.id, {})
-        below = Graph(job, source.id)
-        context = SourceContext(
-            job.name, source.parallelism, until_caught_up, below.needed_metadata, below.carries_literals
-        )
-        splits = restored.listings[source.id]
-        unfinished = [split for split in splits if split not in states or not states[split].finished]
-        # An endless split never frees its worker for the next.
-        count = len(unfinished) if source.plugin.endless else min(len(unfinished), source.parallelism)
-        shared_splits = iter(unfinished)
-        for index in range(max(count, 1)):
-            graph, spool, writers = Graph(job, source.id), EpochSpool(store, restored.epoch + 1), {}
-            for sink in graph.sinks:
-                with sink.blamed():
-                    writers[sink.id] = targets[sink.id].writer(writers_made[sink.id], spool)
-                writers_made[sink.id] += 1
-            phase = Phase.STREAMING if source.plugin.endless else Phase.READING
-            yield Worker(
-                f"{source.id}[{index}]",
-                Feed(
-                    source,
-                    context,
-                    Backoff(job.settings),
-                    Throttle(job.settings, stop),
-                    shared_splits,
-                    states,
-                ),
-                Stage(source.id, graph, writers, spool, phase),
+class Crew:
+    """Makes what runs a job from one checkpoint, and gives each part writers of its own."""
+
+    def __init__(self, job: Job, restored: Checkpoint, targets: Mapping[str, Target], store: Store) -> None:
+        self._job, self._restored, self._targets, self._store = job, restored, targets, store
+        self._writers_made: Counter[str] = Counter()
+
+    def workers(self, until_caught_up: bool, stop: threading.Event) -> Iterator[Worker]:
+        job = self._job
+        for source in job.sources:
+            states = self._restored.splits.get(source.id, {})
+            below = Graph(job, source.id)
+            context = SourceContext(
+                job.name, source.parallelism, until_caught_up, below.needed_metadata, below.carries_literals
             )
+            splits = self._restored.listings[source.id]
+            unfinished = [split for split in splits if split not in states or not states[split].finished]
+            # An endless split never frees its worker for the next.
+            count = len(unfinished) if source.plugin.endless else min(len(unfinished), source.parallelism)
+            shared_splits = iter(unfinished)
+            phase = Phase.STREAMING if source.plugin.endless else Phase.READING
+            for index in range(max(count, 1)):
+                name, graph = f"{source.id}[{index}]", Graph(job, source.id, for_worker=True)
+                # After a restart this worker may read other splits, so it starts a watermark of its own.
+                partition = f"{name}@{self._restored.epoch}"
+                gate = Gate(partition if READ_PARTITION in context.metadata else None)
+                pace = Throttle(job.settings, stop)
+                feed = Feed(source, context, Backoff(job.settings), pace, shared_splits, states)
+                stage = Stage(source.id, graph, self._outlets(graph.sinks), gate, phase)
+                yield Worker(name, feed, stage, partition)
+
+    def circuit(self, workers: Sequence[Worker]) -> Circuit | None:
+        if not self._job.circuit:
+            return None
+        from rowtide.runtime.circuit import Circuit
+
+        sinks = [sink for sink in self._job.sinks if self._job.circuit.intersection(sink.inputs)]
+        readers = {worker.name: worker.feed.node.id for worker in workers if worker.stage.feeds_circuit}
+        return Circuit(self._job, self._restored.operators, self._outlets(sinks), readers)
+
+    def _outlets(self, sinks: Sequence[Node[Sink[Any]]]) -> Outlets:
+        spool, writers = EpochSpool(self._store, self._restored.epoch + 1), {}
+        for sink in sinks:
+            with sink.blamed():
+                writers[sink.id] = self._targets[sink.id].writer(self._writers_made[sink.id], spool)
+            self._writers_made[sink.id] += 1
+        return Outlets(sinks, writers, spool)

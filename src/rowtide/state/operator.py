@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from rowtide.core.events import Changes, Event, Mask, TableAdded
 from rowtide.core.operator import PlannedOperator
-from rowtide.core.stateful import Tick
+from rowtide.core.stateful import SavedOperator, Tick
 from rowtide.core.tables import Table
+from rowtide.formats.type_names import type_name
 
 if TYPE_CHECKING:  # planning a job needs no kernels
     from rowtide.state.keyed import State
@@ -34,7 +35,7 @@ class StatefulOperator(PlannedOperator):
         self.meaning: Mapping[str, str] = {}
         """Set by the planner: the parts of the query that the state depends on, each under a label."""
         self.ttl = 0
-        """Set by the planner: for how many milliseconds state that no watermark clears is kept. 0 is for ever."""
+        """Set by the planner: milliseconds to keep state that no watermark clears. 0 is for ever."""
         self.is_idle = False
         """Whether steps below should stop waiting for this one's watermark."""
         self.late: tuple[Changes, ...] = ()
@@ -44,6 +45,12 @@ class StatefulOperator(PlannedOperator):
     def watches_the_clock(self) -> bool:
         """Whether it needs steps even when neither rows nor a watermark have come."""
         return self.ttl > 0
+
+    @property
+    def unstarted(self) -> SavedOperator:
+        """What a checkpoint must agree with."""
+        columns = {each.name: type_name(each.type) for table in self.inputs for each in table.columns}
+        return SavedOperator(dict(self.meaning), columns)
 
     def process(self, event: Event) -> Iterable[Event]:
         """Only for checking a job."""

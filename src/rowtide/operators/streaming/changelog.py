@@ -28,7 +28,7 @@ def removed_and_added(table: Table, removed: pa.RecordBatch, added: pa.RecordBat
 
 
 def replacements(table: Table, old: pa.RecordBatch, had: Mask, new: pa.RecordBatch, has: Mask) -> Changes:
-    """Row i of `old` becomes row i of `new`, where `had` and `has` say which exist. No change gives nothing."""
+    """Row i of `old` becomes row i of `new`, where `had` and `has` say which exist."""
     if not had.any():
         return Changes.inserts(table, new if has.all() else take(new, np.flatnonzero(has)))
     both = had & has

@@ -1,0 +1,75 @@
+"""Drives the circuit on a thread of its own, and lines the workers' barriers up in front of it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, Queue
+from typing import TYPE_CHECKING
+
+from rowtide.runtime.handover import Handover, Reading
+from rowtide.runtime.stage import Sealed
+
+if TYPE_CHECKING:
+    from rowtide.runtime.circuit import Circuit
+
+_QUEUED_STEPS = 4
+_TICK_S = 0.2
+
+
+class CircuitThread:
+    def __init__(self, circuit: Circuit, feeders: int, notify: Callable[[BaseException | None], None]):
+        self._circuit, self._notify = circuit, notify
+        self._work: Queue[Callable[[], None] | None] = Queue(_QUEUED_STEPS)
+        self._aligned = threading.Barrier(feeders, lambda: self._work.put(self._seal))
+        self._is_last = self._halted = False
+        self.sealed: Sealed | None = None
+        self._thread = threading.Thread(target=self._run, name="circuit", daemon=True)
+        self._thread.start()
+
+    def step(self, handover: Handover) -> None:
+        self._work.put(partial(self._circuit.step, handover))
+
+    def note(self, reader: str, reading: Reading) -> None:
+        self._work.put(partial(self._circuit.note, reader, reading))
+
+    def expect_barrier(self, last: bool) -> None:
+        self.sealed, self._is_last = None, last
+
+    def align(self) -> None:
+        """Holds a worker's next epoch back until every worker has ended this one."""
+        with suppress(threading.BrokenBarrierError):
+            self._aligned.wait()
+
+    def request_close(self) -> None:
+        self._halted = True
+        self._aligned.abort()
+
+    def join(self, timeout: float) -> None:
+        """Once the workers have ended."""
+        with suppress(Exception):
+            self._work.put(None, timeout=timeout)
+        self._thread.join(timeout)
+
+    def _seal(self) -> None:
+        self._halted = self._is_last
+        self.sealed = self._circuit.seal()
+        self._notify(None)
+
+    def _run(self) -> None:
+        work: Callable[[], None] | None = self._circuit.open
+        while work:  # also after a failure, so that no worker is left blocked
+            try:
+                if not self._halted:
+                    work()
+            except BaseException as failure:
+                self._halted = True
+                self._notify(failure)
+            try:
+                work = self._work.get(timeout=_TICK_S if self._circuit.watches_the_clock else None)
+            except Empty:
+                work = partial(self._circuit.step, {})
+        with suppress(Exception):
+            self._circuit.close()

@@ -1,0 +1,88 @@
+"""Compares a job with the checkpoint that it is to resume from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rowtide.core.errors import Finding, Severity, StateError
+from rowtide.core.operator import Operator
+from rowtide.core.plan import Job, Node
+from rowtide.core.stateful import SavedOperator
+from rowtide.runtime.checkpoint import Checkpoint
+from rowtide.state.operator import StatefulOperator
+
+_CODE = "schema-compatibility"
+_WAYS_FORWARD = "Undo that edit to resume, or run with --fresh to work everything out again."
+
+
+def compare_with_state(job: Job, checkpoint: Checkpoint) -> list[Finding]:
+    """Refuses edits to the job file with which a resume would lose or double rows, and warns of others."""
+    sources, sinks = {source.id for source in job.sources}, {sink.id for sink in job.sinks}
+    gone = [source for source, splits in checkpoint.splits.items() if splits and source not in sources]
+    if gone and (new := sorted(sources - checkpoint.splits.keys())):
+        raise StateError(
+            f'The unfinished run of job "{job.name}" read from {gone[0]}, but the file now has {new[0]}.',
+            "Give the source its earlier name to resume, or run with --fresh to start again.",
+            code=_CODE,
+        )
+    for sink, receipts in checkpoint.receipts.items():
+        if receipts and not checkpoint.committed and sink not in sinks:
+            raise StateError(
+                f'The unfinished run of job "{job.name}" has rows staged for {sink}, which the file lacks.',
+                "Put that sink back for one run and stop it cleanly, or run with --fresh to start again.",
+                code=_CODE,
+            )
+    if not checkpoint.receipts or checkpoint.finished:
+        return []
+    return [*_new_sinks(job, checkpoint), *_changed_queries(job, checkpoint)]
+
+
+def _new_sinks(job: Job, checkpoint: Checkpoint) -> Iterator[Finding]:
+    for sink in job.sinks:
+        if sink.id not in checkpoint.receipts and job.sources_above(sink.id) & checkpoint.splits.keys():
+            yield Finding(
+                "new-sink",
+                Severity.WARNING,
+                f"{sink.id} is new to this run, so it gets only what is read from now on.",
+                "Run with --fresh to read everything again.",
+                sink.plugin.options.location_of(),
+            )
+
+
+def _changed_queries(job: Job, checkpoint: Checkpoint) -> Iterator[Finding]:
+    """An INSERT may come or go whole. One that stays keeps its stateful steps, and what they mean."""
+    for node in job.operators:
+        if node.id in checkpoint.operators:
+            with node.blamed():
+                _require_same(node, checkpoint.operators[node.id])
+    for name, before in checkpoint.queries.items():
+        query = job.queries.get(name)
+        if query and (differing := sorted(set(before) ^ set(query.stateful))):
+            what = "no longer has" if differing[0] in before else "now has"
+            raise StateError(
+                f"The {name} cannot resume from its checkpoint: it {what} the step {differing[0]}.",
+                _WAYS_FORWARD,
+                location=query.location,
+                code=_CODE,
+            )
+    for name, query in job.queries.items():
+        if name not in checkpoint.queries and query.sink in checkpoint.receipts:
+            message = f"The {name} is new to this run, so it gets only what is read from now on."
+            fix = "Run with --fresh to read everything again."
+            yield Finding("new-sink", Severity.WARNING, message, fix, query.location)
+
+
+def _require_same(node: Node[Operator[Any]], saved: SavedOperator) -> None:
+    assert isinstance(node.plugin, StatefulOperator)
+    planned = node.plugin.unstarted
+    differences = [
+        f"its {label} was {saved.meaning.get(label) or 'none'}, and is now {planned.meaning.get(label) or 'none'}"
+        for label in {**saved.meaning, **planned.meaning}
+        if saved.meaning.get(label, "") != planned.meaning.get(label, "")
+    ] + [
+        f"the column {name} was {saved.columns[name]}, and is now {kind}"
+        for name, kind in planned.columns.items()
+        if saved.columns.get(name, kind) != kind
+    ]
+    if differences:
+        message = f"The step {node.id} cannot resume from its checkpoint: {'; '.join(differences)}."
+        raise StateError(message, _WAYS_FORWARD, code=_CODE)
