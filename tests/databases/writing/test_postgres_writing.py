@@ -42,6 +42,11 @@ class TestPostgres(WriterBehaviour):
         )
         assert found == [tuple(text for _, _, text in cases), ("infinity", *[None] * (len(cases) - 1))]
 
+    def test_text_stays_text(self, job, sql):
+        texts = [None, "", "NULL", " a ", "{a,b}", '"', "'", "\\", "\\'\"); --", "潮\n"]
+        job().start(ITEMS).epoch(changes(ITEMS, *(("+I", n, text, None) for n, text in enumerate(texts))))
+        assert [text for (text,) in sql("SELECT a FROM items ORDER BY id")] == texts
+
     def test_nul_stops_the_job_until_it_may_be_replaced(self, job, sql, caplog):
         table = replace(ITEMS, columns=(*COLUMNS[:2], replace(COLUMNS[2], postgres_type="jsonb")))
         stopped = job().start(table)

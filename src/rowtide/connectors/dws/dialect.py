@@ -70,6 +70,7 @@ class DwsDialect(PostgresDialect):
     statement_bytes = Dialect.statement_bytes
     begin = Dialect.begin
     insert = Dialect.insert
+    upsert = Dialect.upsert
     delete_integers = Dialect.delete_integers
     empty = Dialect.empty
 

@@ -68,7 +68,7 @@ class _Trial:
 
     def upsert(self) -> None:
         for rows in ({1: "a", 2: "b"}, {2: "潮汐"}):
-            self._dialect.insert(self._table, _TABLE.names, self._encoded(rows), self._on_conflict)
+            self._dialect.upsert(self._table, self._columns, self._encoded(rows), self._on_conflict)
         self._expect({1: "a", 2: "潮汐"})
 
     def copy(self) -> None:

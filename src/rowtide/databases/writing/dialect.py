@@ -127,6 +127,11 @@ class Dialect(ABC):
         for values in value_lists([self.literals(column) for column in rows], self.statement_bytes):
             self.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} {suffix}")
 
+    def upsert(
+        self, table: str, columns: Sequence[TargetColumn], rows: Sequence[pa.Array], suffix: str
+    ) -> None:
+        self.insert(table, [self.quote(column.name) for column in columns], rows, suffix)
+
     def load(self, table: str, columns: Sequence[str], rows: Sequence[pa.Array]) -> None:
         """The fastest way to append encoded columns."""
         self.insert(table, columns, rows)

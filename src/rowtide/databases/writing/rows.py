@@ -94,7 +94,7 @@ class RowWriter:
             if self._session.settings.mode is WriteMode.COPY:
                 self._upsert_from(self._session.stage(self._columns(self._names), rows, len(self._key)))
             else:
-                self._dialect.insert(self._table, self._layout.quoted(self._names), rows, self._on_conflict)
+                self._dialect.upsert(self._table, self._columns(self._names), rows, self._on_conflict)
 
     def _is_hopeful(self, rows: int) -> bool:
         """Whether to count on the table having just the keys that the source had."""

@@ -14,13 +14,14 @@ from rowtide.core.tables import Column
 from rowtide.databases.postgres.address import Address
 from rowtide.databases.postgres.connection import Connection
 from rowtide.databases.postgres.writing import types, wire
-from rowtide.databases.postgres.writing.values import copy_lines, text_of
+from rowtide.databases.postgres.writing.values import array_literal, copy_lines, text_of
 from rowtide.databases.writing.dialect import Dialect, Pairs
 from rowtide.databases.writing.statements import bytes_and_offsets, joined, pieces, value_lists
 from rowtide.databases.writing.targets import Name, TargetColumn, TargetTable
 
 _COPY_MESSAGE_BYTES = 1 << 18
 _COPY_ROWS = 4096
+_ARRAY_ROWS, _ARRAY_BYTES = 4096, 16 << 20
 _STATEMENTS_AT_ONCE = 16
 _JSON = ("json", "jsonb")
 _NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
@@ -30,7 +31,7 @@ class PostgresDialect(Dialect):
     stores_nul = False
     loads_hopefully = True
     statement_bytes = 16 << 10
-    """The parser is twice as fast while its trees are small. Several statements share a round trip."""
+    """The parser is faster while its trees are small. Several statements share a round trip."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -151,6 +152,22 @@ class PostgresDialect(Dialect):
         lists = value_lists([self.literals(column) for column in rows], self.statement_bytes)
         while some := list(islice(lists, _STATEMENTS_AT_ONCE)):
             self.execute("; ".join(f"{head} {values} {suffix}" for values in some))
+
+    def upsert(
+        self, table: str, columns: Sequence[TargetColumn], rows: Sequence[pa.Array], suffix: str
+    ) -> None:
+        """An array for each column. To parse and plan a list of values costs more than to write it."""
+        kinds = [types.array_type(column.declared) for column in columns]
+        names = ", ".join(self.quote(column.name) for column in columns)
+        for at in range(0, len(rows[0]), _ARRAY_ROWS):
+            part = [column.slice(at, _ARRAY_ROWS) for column in rows]
+            if all(kinds) and sum(column.nbytes for column in part) <= _ARRAY_BYTES:
+                arrays = (f"{array_literal(each)}::{kind}" for each, kind in zip(part, kinds, strict=True))
+                self.execute(
+                    f"INSERT INTO {table} ({names}) SELECT * FROM unnest({', '.join(arrays)}) {suffix}"
+                )
+            else:
+                super().upsert(table, columns, part, suffix)
 
     def load(self, table: str, columns: Sequence[str], rows: Sequence[pa.Array]) -> None:
         """The server reads the first lines while the next are joined."""

@@ -63,6 +63,14 @@ def _type_of(kind: pa.DataType, length: int | None) -> str:
     return _PLAIN.get(family(kind), "text")
 
 
+def array_type(declared: str) -> str | None:
+    """For values on their way into such a column. It has no length, to which a cast would cut them."""
+    name = _MODIFIER.sub("", declared)
+    if name.startswith("character") and name in _HELD:
+        return "text[]"
+    return f"{name}[]" if name in _HELD or name in ("numeric", "uuid", "json", "jsonb", "inet") else None
+
+
 def held_by(declared: str) -> tuple[pa.DataType | None, int | None]:
     """The Arrow type and the length. A type that only the server can read has neither."""
     if declared.endswith("[]"):

@@ -1,6 +1,6 @@
 """Values as PostgreSQL reads them, a whole column at a time. Null stays null."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from rowtide.formats.writers.json_lines import as_json
 from rowtide.formats.writers.values import as_text, join_items
 
 _COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+_ARRAY_ESCAPES = {"\\": "\\\\", '"': '\\"', "'": "''"}
 _DAYS_OF_YEARS_1_TO_9999 = (-719_162, 2_932_896)
 _DAYS_IN_400_YEARS = 146_097
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -35,9 +36,14 @@ def copy_lines(columns: Sequence[pa.Array]) -> pa.Array:
     return joined(joined(*fields, separator="\t"), "\n")
 
 
-def _escaped(texts: pa.Array) -> pa.Array:
+def array_literal(texts: pa.Array) -> str:
+    items = joined('"', _escaped(texts, _ARRAY_ESCAPES), '",').fill_null("NULL,")
+    return f"'{{{bytes_and_offsets(items)[0][:-1].tobytes().decode()}}}'"
+
+
+def _escaped(texts: pa.Array, escapes: Mapping[str, str] = _COPY_ESCAPES) -> pa.Array:
     data, _ = bytes_and_offsets(texts := texts.cast(pa.large_string()))
-    for character, escape in _COPY_ESCAPES.items():
+    for character, escape in escapes.items():
         if (data == ord(character)).any():
             texts = pc.replace_substring(texts, character, escape)
     return texts
