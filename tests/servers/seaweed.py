@@ -56,9 +56,9 @@ class Seaweed:
             *(f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
         ]
         with (folder / "log").open("w") as log:
-            self._process = subprocess.Popen(
-                ["env", f"TMPDIR={folder}", *command], cwd=folder, stdout=log, stderr=log
-            )
+            # Or it would make seven volumes for each bucket.
+            settings = f"TMPDIR={folder}", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"
+            self._process = subprocess.Popen(["env", *settings, *command], cwd=folder, stdout=log, stderr=log)
         deadline = time.monotonic() + 120
         while not self._takes_writes():
             if self._process.poll() is not None or time.monotonic() > deadline:
