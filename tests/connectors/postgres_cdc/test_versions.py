@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from rowtide.core.errors import SetupError, StateError
-from rowtide.core.events import Truncate
+from rowtide.core.events import CopyEnd, SchemaChange, Truncate
 from tests.connectors.postgres_cdc.tap import source_for
 
 LARGE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n)"
@@ -288,3 +288,27 @@ def test_a_server_without_the_plugin_says_so_and_can_still_be_copied(tap):
     assert slots(tap.database) == []
     tap.options["startup.mode"] = "snapshot-only"
     tap.catch_up().assert_mirrors()
+
+
+@oldest
+def test_a_delete_does_not_bring_back_the_columns_of_an_earlier_row(tap):
+    tap.catch_up().open().database.sql("UPDATE t SET n = 3")
+    tap.read_until(lambda: tap.rows()[0] == (1, "x", 3))
+    tap.database.sql("ALTER TABLE t ALTER n TYPE bigint")
+    tap.read_until(lambda: len(tap.of_type(CopyEnd)) == 2)
+    tap.database.sql("DELETE FROM t WHERE id = 1")
+    tap.read_until(lambda: len(tap.rows()) == 1)
+    assert [str(each.table.column("n").type) for each in tap.of_type(SchemaChange)] == ["int64"]
+
+
+@pytest.mark.parametrize("tap", ["17 test_decoding"], indirect=True)
+def test_a_delete_in_one_partition_does_not_undo_a_change_that_another_has_shown(tap):
+    after(
+        tap,
+        "CREATE TABLE p (id int PRIMARY KEY, n int) PARTITION BY LIST (id); "
+        "CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE p2 PARTITION OF p DEFAULT; "
+        "INSERT INTO p VALUES (1, 0), (2, 0), (3, 0)",
+    )
+    after(tap, "ALTER TABLE p ALTER n TYPE bigint; UPDATE p1 SET n = 4; DELETE FROM p WHERE id = 2")
+    tap.assert_mirrors("p")
+    assert [str(each.table.column("n").type) for each in tap.of_type(SchemaChange, "p")] == ["int64"]

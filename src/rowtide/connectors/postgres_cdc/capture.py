@@ -13,7 +13,7 @@ from rowtide.connectors.postgres_cdc.decoding import Decoders, required_but_null
 from rowtide.connectors.postgres_cdc.definitions import UNKNOWN_FILE, UNSETTLED, Attribute, Definition
 from rowtide.connectors.postgres_cdc.differences import is_logged_from_birth
 from rowtide.connectors.postgres_cdc.fitness import how_to_get_whole_rows
-from rowtide.connectors.postgres_cdc.log import doubt_about_old_rows, with_modifiers
+from rowtide.connectors.postgres_cdc.log import as_far_as_shown, doubt_about_old_rows, with_modifiers
 from rowtide.connectors.postgres_cdc.marks import Lsn, Snapshot
 from rowtide.connectors.postgres_cdc.options import OutputPlugin
 from rowtide.connectors.postgres_cdc.state import Tracked
@@ -64,7 +64,10 @@ class Capture:
         """Of a stretch of the log in which no relation is described or truncated."""
         by_table: dict[TableId, list[Rows]] = defaultdict(list)
         for rows in stretch:
-            relation = self._described(rows)
+            relation = rows.relation
+            if self._database.plugin is OutputPlugin.TEST_DECODING:
+                today = self._watch.as_of(int(rows.xids[-1])).holding(relation.oid)
+                relation = with_modifiers(relation, today)
             tracked = yield from self._holder(relation, int(rows.xids[0]))
             if tracked and not tracked.owed and len(rows := _not_copied(tracked, rows)):
                 yield from self._heed(tracked, relation, rows)
@@ -99,6 +102,7 @@ class Capture:
             if cause := doubt_about_old_rows(rows, tracked.definition, today):
                 self._give_up(tracked, cause)
                 return
+            relation = as_far_as_shown(relation, rows, tracked.definition)
         followed = self._followed.get(relation.oid)
         if not (followed and followed[1] is tracked.definition and followed[0] == relation):
             yield from self._follow(tracked, relation, int(rows.xids[0]))
@@ -120,11 +124,6 @@ class Capture:
             yield from self._copier.complete_rows(self._tables.chunks(tracked))
         if len(changes):
             yield changes
-
-    def _described(self, rows: Rows) -> Relation:
-        if self._database.plugin is not OutputPlugin.TEST_DECODING:
-            return rows.relation
-        return with_modifiers(rows.relation, self._watch.as_of(int(rows.xids[-1])).holding(rows.relation.oid))
 
     def _holder(self, relation: Relation, xid: int) -> Generator[Event, None, Tracked | None]:
         """The table that a relation's rows go to. A table that is new to the reader waits for its copy."""

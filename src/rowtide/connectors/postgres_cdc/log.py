@@ -60,6 +60,18 @@ def with_modifiers(relation: Relation, today: Definition | None) -> Relation:
     return replace(relation, columns=tuple(columns))
 
 
+def as_far_as_shown(relation: Relation, rows: Rows, known: Definition) -> Relation:
+    """A delete shows only some columns. The others are a guess, which another partition may have outdated."""
+    if (rows.kinds != RowKind.DELETE).any():
+        return relation
+    pairs = zip(relation.columns, rows.sizes, strict=True)
+    shown = {column.name: column for column, sizes in pairs if (sizes >= 0).any()}
+    if not shown.keys() <= known.numbers.keys():
+        return relation
+    columns = _described(known, relation.oid).relation.columns
+    return replace(relation, columns=tuple(shown.get(each.name, each) for each in columns))
+
+
 def doubt_about_old_rows(rows: Rows, known: Definition, today: Definition | None) -> str | None:
     """With no publication the server logs changes that have no old row, and test_decoding omits its nulls."""
     relation = rows.relation

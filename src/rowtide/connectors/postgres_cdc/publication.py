@@ -60,8 +60,8 @@ class Publication:
 def read_publication(connection: Connection, version: int, name: str, owner: str) -> Publication:
     """`owner` names the job, its source block and the database."""
     found = connection.query(
-        "SELECT oid, xmin::text::int8, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, pubdelete, "
-        f"{'pubtruncate' if version >= 110000 else 'true'} "
+        "SELECT oid, xmin::text::int8, obj_description(oid, 'pg_publication'), pubinsert, pubupdate, "
+        f"pubdelete, {'pubtruncate' if version >= 110000 else 'true'} "
         f"FROM pg_publication WHERE pubname = {literal(name)}"
     )
     if not found:

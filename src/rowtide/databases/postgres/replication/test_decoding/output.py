@@ -72,7 +72,8 @@ class TestDecoding:
             return None
         if (last := self._layouts.get(name)) and last.known == known:
             return last
-        return Layout(known, self._type_oids, (last or known).relation.columns)
+        newest = last if last and _shapes(last.known) == _shapes(known) else known
+        return Layout(known, self._type_oids, newest.relation.columns)
 
     def _announce(self, name: tuple[str, str], layout: Layout, xid: int, at: int) -> Iterator[Placed]:
         if layout is not self._layouts.get(name):
@@ -93,6 +94,10 @@ class TestDecoding:
             time = int(stretch.times[at]) if at < len(stretch.times) else 0
             relations = tuple(each.relation for each in layouts.values())
             yield at, Truncation(relations, int(stretch.xids[at]), time)
+
+
+def _shapes(known: KnownTable) -> list[tuple[str, int]]:
+    return [each[:2] for each in known.relation.columns]
 
 
 def _times(printed: pa.Array) -> Integers:
