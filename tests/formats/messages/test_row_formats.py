@@ -18,6 +18,7 @@ from rowtide.core.tables import Column, Table, TableId
 from rowtide.formats.json_batches import parse, tiers, to_column
 from rowtide.formats.json_values import MisfitError, converter
 from rowtide.formats.messages import WithFormats
+from rowtide.formats.text_values import FEW_VALUES
 
 INT, TEXT, MONEY, MOMENT = pa.int32(), pa.string(), pa.decimal128(10, 2), pa.timestamp("us")
 NESTED = pa.struct([("a", INT), ("b", pa.list_(TEXT))])
@@ -134,7 +135,7 @@ def test_json_is_well_formed_exactly_when_python_says_so(each_tier):
 
 
 def test_json_strings_and_names_of_every_length(each_tier):
-    """Kernels take several bytes at a time, so each mark is tried at each place, up to a batch's last byte."""
+    """Kernels take several bytes at a time, so each mark is tried at each place."""
     for size in range(35):
         name, near = "n" * size + "a", "n" * size + "b"
         texts = ["x" * size + mark + "y" * rest for mark in ("", '"', "\\", "é", "😀") for rest in (0, 17, 1)]
@@ -142,6 +143,26 @@ def test_json_strings_and_names_of_every_length(each_tier):
         values, problems = parse(pa.array([*documents, '"' + "x" * size]).cast(pa.binary()), [name])
         assert list(problems) == [len(texts)]
         assert to_column(values.members([name])[0], TEXT)[0].to_pylist() == [*texts, None]
+
+
+@pytest.mark.parametrize("data_type", [MOMENT, pa.timestamp("ms", "UTC"), pa.timestamp("s")], ids=str)
+def test_json_moments_in_bulk_agree_with_one_at_a_time(data_type, each_tier):
+    chance, convert, texts = random.Random(2), converter(data_type), []
+    for _ in range(400):
+        year, day = chance.choice([1, 1900, 1969, 2000, 2023, 2024, 9999]), chance.choice([1, 28, 29, 30, 31])
+        text = f"{year:04}-{chance.randint(1, 12):02}-{day:02}{chance.choice('T ')}23:59:59"
+        text += chance.choice(["", ".5", ".012", ".000001"]) + ("Z" if data_type.tz else "")
+        at = chance.randrange(2 * len(text))
+        texts.append(text[:at] + chance.choice([*"0469:/-.Z", ""]) + text[at + 1 :])
+    values, _ = parse(pa.array(map(json.dumps, texts)).cast(pa.binary()))
+    for start in range(0, len(texts), FEW_VALUES):  # so few are never handed to Arrow
+        part = texts[start : start + FEW_VALUES]
+        column, misfits = to_column(values.take(list(range(start, start + len(part)))), data_type)
+        for row, text in enumerate(part):
+            try:
+                assert column[row] == pa.scalar(convert(text), data_type), text
+            except MisfitError:
+                assert row in misfits, text
 
 
 WRITTEN = r"""

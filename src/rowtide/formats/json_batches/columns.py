@@ -21,6 +21,7 @@ _Bulk = tuple[pa.Array, Mask, Misfits]
 """A column, the rows that are yet to be converted, and the misfits among the others."""
 
 _INT64_DIGITS = 18
+_SCALES = {"s": 0, "ms": 3, "us": 6}
 
 
 def to_column(values: JsonValues, data_type: pa.DataType) -> tuple[pa.Array, Misfits]:
@@ -62,6 +63,10 @@ def _in_bulk(values: JsonValues, data_type: pa.DataType) -> _Bulk:
         column, odd = _exact_numbers(values, data_type)
         if np.count_nonzero(odd) <= FEW_VALUES:
             return column, odd, {}
+    if pa.types.is_timestamp(data_type) and data_type.unit in _SCALES:
+        column, odd = _usual_moments(values, data_type)
+        if np.count_nonzero(odd) <= FEW_VALUES:
+            return column, odd, {}
     texts, odd = values.texts()
     if pa.types.is_string(data_type):
         return texts, odd, {}
@@ -81,6 +86,13 @@ def _exact_numbers(values: JsonValues, data_type: pa.DataType) -> tuple[pa.Array
         stored = numbers.astype(f"i{data_type.byte_width}", copy=False)
         odd |= stored != numbers
     return pa.Array.from_buffers(data_type, len(values), [values.validity, pa.py_buffer(stored)]), odd
+
+
+def _usual_moments(values: JsonValues, data_type: pa.TimestampType) -> tuple[pa.Array, Mask]:
+    ticks, odd = np.zeros(len(values), np.int64), np.zeros(len(values), bool)
+    scale, is_utc = _SCALES[data_type.unit], data_type.tz is not None
+    kernels.read_moments(values.data, values.valid_starts, values.ends, scale, is_utc, ticks, odd)
+    return pa.Array.from_buffers(data_type, len(values), [values.validity, pa.py_buffer(ticks)]), odd
 
 
 def _rows(values: JsonValues, data_type: pa.StructType) -> _Bulk:

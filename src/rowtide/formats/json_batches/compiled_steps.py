@@ -6,11 +6,12 @@ from typing import Any, cast
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rowtide.core.kernels import Bytes, inlined, int64, little_endian
 
-__all__ = ["after_plain", "copy_bytes", "int64", "little_endian"]
+__all__ = ["after_plain", "copy_bytes", "int64", "little_endian", "prefetch"]
 
 _WIDTH = 16
 _BLOCK = ir.VectorType(ir.IntType(8), _WIDTH)
@@ -42,6 +43,18 @@ def _copy(typing: Any, data: Any, at: Any, out: Any, to: Any) -> Any:
     return (signature, generate) if data.layout == out.layout == "C" else None
 
 
+def _prefetch(typing: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place, number = _block_at(context, builder, data, *arguments), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [place, number(0), number(3), number(1)])  # to be read, kept near, and no code
+
+    return types.void(data, types.int64), generate
+
+
+# It reads nothing, so any place will do.
+prefetch = cast(Callable[[Bytes, int], None], intrinsic(_prefetch))
 # Unchecked. Their callers below check the whole block first.
 _plain_in_block = cast(Callable[[Bytes, int], int], intrinsic(_count_plain))
 _copy_block = cast(Callable[[Bytes, int, Bytes, int], None], intrinsic(_copy))

@@ -91,7 +91,7 @@ class JsonValues:
         buffers = [self.validity, pa.py_buffer(offsets), pa.py_buffer(out)]
         return pa.Array.from_buffers(pa.string(), len(self), buffers), odd
 
-    @property
+    @cached_property
     def valid_starts(self) -> Places:
         return self.starts if self.is_valid.all() else np.where(self.is_valid, self.starts, -1)
 

@@ -6,7 +6,7 @@ A value is the bytes from its start to its end. A start of -1 stands for a value
 import numpy as np
 from numpy.typing import NDArray
 
-from rowtide.formats.json_batches.steps import after_plain, copy_bytes, int64, little_endian
+from rowtide.formats.json_batches.steps import after_plain, copy_bytes, int64, little_endian, prefetch
 from rowtide.formats.json_batches.tiers import helper, inlined, kernel
 
 Bytes = NDArray[np.uint8]
@@ -17,7 +17,11 @@ MAX_DEPTH = 500
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO = b'"\\,:-+.0'
 _OBJECT, _OBJECT_END = b"{}"
 _TO_CLOSING = 2  # from { to }, and from [ to ]
-_E, _U = b"eu"
+_E, _U, _SPACE, _T, _Z = b"eu TZ"
+_MOMENT_SIZE = len("1970-01-01 00:00:00")
+_DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+_DAYS_BEFORE_1970 = 719_162
+_ROWS_AHEAD = 16
 _ROOM_FOR_A_DIGIT = 2**63 // 10
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY, _BOM = (
     int.from_bytes(word, "little")
@@ -32,6 +36,14 @@ _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 @inlined
 def _byte(data: Bytes, at: int, end: int) -> int:
     return int64(data[np.uint64(at)]) if at < end else 0
+
+
+@inlined
+def _look_ahead(data: Bytes, starts: Places, ends: Places, row: int) -> None:
+    """A column's values lie far apart, so a loop over them would mostly wait for memory."""
+    if row + _ROWS_AHEAD < len(starts):
+        prefetch(data, starts[row + _ROWS_AHEAD])
+        prefetch(data, ends[row + _ROWS_AHEAD])
 
 
 @inlined
@@ -66,7 +78,7 @@ def _code_unit(data: Bytes, at: int, end: int) -> int:
     return unit
 
 
-@inlined
+@helper
 def _after_string(data: Bytes, at: int, end: int) -> int:
     at = after_plain(data, at + 1, end)
     while at < end:
@@ -202,6 +214,7 @@ def _name_index(data: Bytes, at: int, end: int, names: Bytes, bounds: Places, li
 def trim(data: Bytes, starts: Places, ends: Places) -> None:
     """Drops byte order marks and white space. A value with nothing else is missing."""
     for row in range(len(starts)):
+        _look_ahead(data, starts, ends, row)
         start, end = starts[row], ends[row]
         if start >= 0:
             start += 3 if end - start >= 3 and little_endian(data, start, 3) == _BOM else 0
@@ -298,6 +311,7 @@ def copy_texts(
     """What a string says, and any other value's JSON without white space."""
     size = int64(0)
     for row in range(len(starts)):
+        _look_ahead(data, starts, ends, row)
         at, end = starts[row], ends[row]
         if at >= 0 and data[at] == _QUOTE:
             after = _unescape(data, at + 1, end - 1, out, size)
@@ -318,6 +332,7 @@ def copy_texts(
 def read_numbers(data: Bytes, starts: Places, ends: Places, scale: int, out: Places, odd: Flags) -> None:
     """Plain numbers, quoted or not, times 10 ** `scale`. It is odd unless that is whole and fits."""
     for row in range(len(starts)):
+        _look_ahead(data, starts, ends, row)
         at, end = starts[row], ends[row]
         if at < 0:
             continue
@@ -340,3 +355,60 @@ def read_numbers(data: Bytes, starts: Places, ends: Places, scale: int, out: Pla
         for i in range(at + 1 + scale, end):
             fits &= data[i] == _ZERO
         out[row], odd[row] = (-value if negative else value) if fits else 0, not fits
+
+
+@inlined
+def _digits(data: Bytes, at: int, count: int) -> int:
+    """Negative unless all are digits."""
+    value, faults = 0, 0
+    for i in range(count):
+        digit = int64(data[np.uint64(at + i)]) - _ZERO
+        value, faults = value * 10 + digit, faults | digit | 9 - digit
+    return value if faults >= 0 else -1
+
+
+@inlined
+def _day_number(data: Bytes, at: int) -> int:
+    """Since the first day of the year 1."""
+    year, month, day = _digits(data, at, 4), _digits(data, at + 5, 2), _digits(data, at + 8, 2)
+    if year < 1 or month < 1 or month > 12 or data[at + 4] != _MINUS or data[at + 7] != _MINUS:
+        return -1
+    leap = int64(year % 4 == 0 and (year % 100 != 0 or year % 400 == 0))
+    before = int64(_DAYS_BEFORE_MONTH[month - 1]) + leap * (month > 2)
+    if day < 1 or before + day > _DAYS_BEFORE_MONTH[month] + leap * (month > 1):
+        return -1
+    past = year - 1
+    return past * 365 + past // 4 - past // 100 + past // 400 + before + day - 1
+
+
+@inlined
+def _second_of_day(data: Bytes, at: int) -> int:
+    hour, minute, second = _digits(data, at, 2), _digits(data, at + 3, 2), _digits(data, at + 6, 2)
+    is_time = hour | minute | second >= 0 and hour < 24 and minute < 60 and second < 60
+    return (hour * 60 + minute) * 60 + second if is_time and data[at + 2] == data[at + 5] == _COLON else -1
+
+
+@kernel
+def read_moments(
+    data: Bytes, starts: Places, ends: Places, scale: int, is_utc: bool, out: Places, odd: Flags
+) -> None:
+    """Strings like `1970-01-01 00:00:00.5`, with `Z` if `is_utc`, as seconds times 10 ** `scale`."""
+    for row in range(len(starts)):
+        _look_ahead(data, starts, ends, row)
+        if starts[row] < 0:
+            continue
+        at, end, odd[row] = starts[row] + 1, ends[row] - 1 - is_utc, True
+        point = at + _MOMENT_SIZE
+        if end < point or data[at - 1] != _QUOTE or (is_utc and data[end] != _Z):
+            continue
+        places = max(end - point - 1, 0)
+        if places > scale or (end > point and (data[point] != _POINT or not places)):
+            continue
+        day, second = _day_number(data, at), _second_of_day(data, at + 11)
+        fraction = _digits(data, point + 1, places)
+        if day | second | fraction >= 0 and (data[at + 10] == _T or data[at + 10] == _SPACE):
+            ticks = (day - _DAYS_BEFORE_1970) * 86_400 + second
+            for place in range(scale):
+                ticks *= 10
+                fraction *= 10 if place >= places else 1
+            out[row], odd[row] = ticks + fraction, False

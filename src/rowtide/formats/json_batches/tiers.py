@@ -35,7 +35,7 @@ def kernel(function: F) -> F:
             _plain_bytes_left -= len(starts) + int((ends - starts).sum(where=starts >= 0))
         arguments = data, starts, ends, *others
         if _plain_bytes_left >= 0:  # a view's items are Python's integers, where an array's would overflow
-            function(*(memoryview(each) if isinstance(each, np.ndarray) else each for each in arguments))
+            function(*(each.data if isinstance(each, np.ndarray) else each for each in arguments))
         else:
             _compiled(function.__module__)[function.__name__](*arguments)
 
