@@ -1,11 +1,30 @@
 import datetime
+import itertools
 import json
+import logging
+import random
+from contextlib import closing
 
 import pytest
 
 import rowtide
-from rowtide.core.errors import DataError
-from tests.connectors.kafka.source.harness import SCHEMA, block, ids, kinds, payloads, read_all, rows
+from rowtide.connectors.kafka.client import Connection
+from rowtide.connectors.kafka.properties import Side
+from rowtide.connectors.kafka.source.fetcher import Fetcher
+from rowtide.connectors.kafka.source.native import Consumer
+from rowtide.core.errors import DataError, JobError, SetupError
+from tests.connectors.kafka.source.harness import (
+    SCHEMA,
+    block,
+    ids,
+    kinds,
+    opened,
+    payloads,
+    read,
+    read_all,
+    rows,
+    source,
+)
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
@@ -57,6 +76,57 @@ def test_metadata_as_columns_and_for_the_transform(kafka):
     ]
     given = {key: values.to_pylist() for key, values in batch.metadata.items()}
     assert given == {"Topic": [topic], "Partition": ["1"], "Offset": [1], "EventTime": [4102444800123]}
+
+
+def test_every_byte_is_copied_and_each_partition_keeps_its_order(kafka):
+    chance, topics = random.Random(1), [kafka.new_topic(2), kafka.new_topic(2)]
+
+    def some_bytes():
+        return chance.choice([None, b"", chance.randbytes(chance.randrange(300))])
+
+    sent = {(topic, number): [] for topic in topics for number in range(2)}
+    for (topic, number), messages in sent.items():
+        for _ in range(100):
+            headers = [(chance.choice(["a", "bb", "é"]), some_bytes()) for _ in range(chance.randrange(5))]
+            messages.append({"value": some_bytes() or b"", "key": some_bytes(), "headers": headers})
+        kafka.produce(topic, messages, partition=number)
+    facts = {key: key for key in ("topic", "partition", "key", "headers")}
+    schema = {"table": "both", "fields": {"value": "bytes"}}
+    options = block(kafka, ";".join(topics), schema=schema, format="raw", metadata_columns=facts)
+    found = {partition: [] for partition in sent}
+    with opened(options, streaming=False, metadata=["ReadPartition"]) as reader:
+        assert reader.partitions == {f"{topic}-{number}" for topic, number in sent}
+        batches = read(reader)
+        names = [name for batch in batches for name in batch.metadata["ReadPartition"].to_pylist()]
+        assert names[-1] in reader.partitions
+        reader.read()
+        assert not reader.partitions
+    assert names == [f"{row['topic']}-{row['partition']}" for row in rows(batches)]
+    for row in rows(batches):
+        found[row.pop("topic"), row.pop("partition")].append(row)
+    for message in itertools.chain(*sent.values()):
+        message["headers"] = list(dict(message["headers"]).items())
+    assert found == sent
+
+
+def test_the_fetching_client_tells_its_log_and_its_faults(kafka, caplog):
+    caplog.set_level(logging.DEBUG)
+    refused = {"kafka.config": {"security.protocol": "SSL"}, "bootstrap.servers": kafka.addresses["SSL"]}
+    connection = Connection(source(block(kafka, "unread", refused)).options, Side.CONSUMER)
+    with pytest.raises(JobError, match=r'refuses its properties: .*"check\.crcs"'):
+        connection.client(Consumer, {"check.crcs": "maybe"})
+
+    def keep_fetching():
+        for _ in range(3000):
+            fetcher.fetch(0.02)
+            connection.check()
+
+    fetcher = Fetcher(connection, "unused", {}, with_headers=True)
+    with closing(fetcher), pytest.raises(SetupError, match="certificate verify failed"):
+        keep_fetching()
+    assert "FAIL [rowtide#consumer" in caplog.text
+    with pytest.raises(RuntimeError, match="closed"):
+        fetcher.fetch(0)
 
 
 def test_prefixed_columns_come_from_the_key(kafka):

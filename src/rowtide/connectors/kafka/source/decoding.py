@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowtide.connectors.kafka.source.layout import VALUE_PREFIX, Layout
-from rowtide.connectors.kafka.source.messages import FACT_OF_METADATA, Messages
+from rowtide.connectors.kafka.source.messages import KNOWN_METADATA, Messages
 from rowtide.core.conversion import DOES_NOT_FIT, convert, first_misfit
 from rowtide.core.errors import DataError
 from rowtide.core.events import Changes, RowKind
@@ -28,7 +28,7 @@ class TableDecoder:
 
     def __init__(self, layout: Layout, metadata: Collection[str] = ()) -> None:
         self._layout = layout
-        self._metadata = [key for key in metadata if key in FACT_OF_METADATA]
+        self._metadata = [key for key in metadata if key in KNOWN_METADATA]
         self._values = layout.value_format.decoder(layout.value_table, layout.format_facts)
         keys = layout.options.key_options
         self._keys = keys.decoder(layout.key_table) if keys and layout.key_names else None

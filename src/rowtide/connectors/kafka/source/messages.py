@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.connectors.kafka.source.position import Offsets
+from rowtide.connectors.kafka.source.position import Offsets, Partition
 from rowtide.core import metadata
 
 FACT_TYPES = {
@@ -30,6 +30,7 @@ FACT_OF_METADATA = {
     metadata.EVENT_TIME: "timestamp",
     metadata.HEADERS: "headers",
 }
+KNOWN_METADATA = frozenset([*FACT_OF_METADATA, metadata.READ_PARTITION])
 _TIMESTAMP_TYPES = pa.array(["NoTimestampType", "CreateTime", "LogAppendTime"])
 
 
@@ -61,6 +62,8 @@ class Messages:
 
     def metadata(self, key: str) -> pa.Array:
         """With the type that `Changes.metadata` has for `key`."""
+        if key == metadata.READ_PARTITION:
+            return self._partition_names()
         values = self.fact(FACT_OF_METADATA[key])
         if key == metadata.EVENT_TIME:
             values = values.cast(pa.timestamp("ms", "UTC"))
@@ -88,3 +91,10 @@ class Messages:
             part = self if is_its.all() else Messages(self._columns.filter(is_its[topics.indices]))
             if len(part):
                 yield table, part
+
+    def _partition_names(self) -> pa.Array:
+        topics = self._columns["topic"]
+        pairs = np.asarray(topics.indices) << 32 | np.asarray(self._columns["partition"])
+        encoded, names = pa.array(pairs).dictionary_encode(), topics.dictionary.to_pylist()
+        found = [Partition(names[pair >> 32], pair & 0xFFFFFFFF) for pair in encoded.dictionary.to_pylist()]
+        return pa.DictionaryArray.from_arrays(encoded.indices, [partition.name for partition in found])

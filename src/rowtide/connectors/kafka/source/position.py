@@ -15,6 +15,10 @@ class Partition(NamedTuple):
     topic: str
     number: int
 
+    @property
+    def name(self) -> str:
+        return f"{self.topic}-{self.number}"
+
     def __str__(self) -> str:
         return f"topic {self.topic}, partition {self.number}"
 

@@ -17,7 +17,7 @@ from rowtide.connectors.kafka.source.fetcher import Fetcher
 from rowtide.connectors.kafka.source.layout import Layout
 from rowtide.connectors.kafka.source.messages import Messages
 from rowtide.connectors.kafka.source.options import KafkaSourceOptions
-from rowtide.connectors.kafka.source.position import Offsets, Partition, Position
+from rowtide.connectors.kafka.source.position import Offsets, Position
 from rowtide.connectors.kafka.source.survey import Survey
 from rowtide.core import metadata
 from rowtide.core.errors import TransientError
@@ -93,20 +93,15 @@ class KafkaReader(Reader):
             self._fetcher = Fetcher(self._cluster.connection, options.group, position.ends, with_headers)
             resources.callback(self._fetcher.close)
             self._fetcher.add({partition: position.offsets[partition] for partition in survey.partitions})
+            self._name_partitions()
             self._resources = resources.pop_all()
-
-    @property
-    def partitions(self) -> list[Partition]:
-        """Those that may yet give rows. One that is discovered is here before its first row is given."""
-        offsets, ends = self._position.offsets, self._position.ends
-        followed = (each for each in offsets if each.topic in self._tables)
-        return [each for each in followed if each not in ends or offsets[each] < ends[each]]
 
     def read(self) -> Iterable[Event]:
         if self._announcements:
             events, self._announcements = self._announcements, []
         else:
             self._keep_watch()
+            self._name_partitions()
             has_more = self._fetch()
             # A batch stays behind only while there is a backlog, which is when overlapping pays.
             events = self._deliver(len(self._batches) - (self._depth if has_more else 0))
@@ -145,6 +140,12 @@ class KafkaReader(Reader):
             partition: stored.get(partition, 0) if tables[partition.topic] in settled else end
             for partition, end in survey.ends(is_streaming).items()
         }
+
+    def _name_partitions(self) -> None:
+        """One that is discovered comes before its first rows, and one that ends goes after its last."""
+        offsets, ends = self._position.offsets, self._position.ends
+        unread = (each for each, at in offsets.items() if at < ends.get(each, at + 1))
+        self.partitions = frozenset(each.name for each in unread if each.topic in self._tables)
 
     def _keep_watch(self) -> None:
         connection = self._cluster.connection

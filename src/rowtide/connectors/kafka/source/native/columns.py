@@ -11,6 +11,8 @@ from rowtide.connectors.kafka.source.native import kernels, library
 from rowtide.connectors.kafka.source.native.kernels import Addresses
 from rowtide.connectors.kafka.source.position import Offsets, Partition
 
+_NUMBERS = ("partition", "offset", "timestamp", "timestamp-type", "leader-epoch")
+
 
 class Batch(NamedTuple):
     messages: Messages
@@ -21,31 +23,25 @@ class Batch(NamedTuple):
 
 def copy(addresses: Addresses, with_headers: bool) -> Batch:
     """Among the messages are notices, of errors and of the ends of partitions."""
-    count = len(addresses)
-    fields, times = np.empty(count, library.MESSAGE), np.empty(count, np.int64)
-    time_kinds, epochs = np.empty(count, np.intc), np.empty(count, np.int32)
-    kernels.describe(addresses, fields, times, time_kinds, epochs)
+    table = np.empty((len(kernels.FACTS), len(addresses)), np.int64)
+    kernels.describe(addresses, np.empty(1, library.MESSAGE), np.empty(1, np.intc), table)
+    facts = dict(zip(kernels.FACTS, table, strict=True))
     log_ends, error = {}, None
-    if len(notices := np.flatnonzero(fields["error"])):
-        for address, notice in zip(addresses[notices].tolist(), fields[notices], strict=True):
-            if notice["error"] == KafkaError._PARTITION_EOF:
-                log_ends[Partition(_name(notice["topic"]), int(notice["partition"]))] = int(notice["offset"])
+    if notices := np.flatnonzero(facts["error"]).tolist():
+        for row in notices:
+            code, topic, number, offset = table[:4, row].tolist()
+            if code == KafkaError._PARTITION_EOF:
+                log_ends[Partition(_name(topic), number)] = offset
             elif error is None:
-                reason = library.message_errstr(address).decode(errors="replace")
-                error = KafkaError(int(notice["error"]), reason)
-        rows = np.flatnonzero(fields["error"] == 0)
-        addresses, fields, times, time_kinds, epochs = (
-            each.take(rows) for each in (addresses, fields, times, time_kinds, epochs)
-        )
+                reason = library.message_errstr(int(addresses[row]))
+                error = KafkaError(code, reason.decode(errors="replace"))
+        rows = np.flatnonzero(facts["error"] == 0)
+        addresses, facts = addresses[rows], {name: values[rows] for name, values in facts.items()}
     columns = {
-        "value": _bytes(fields["value"], fields["value_size"]),
-        "key": _bytes(fields["key"], fields["key_size"]),
-        "topic": _topics(fields["topic"]),
-        "partition": fields["partition"].copy(),
-        "offset": fields["offset"].copy(),
-        "timestamp": times,
-        "timestamp-type": time_kinds,
-        "leader-epoch": epochs,
+        "value": _bytes(facts["value"], facts["value_size"]),
+        "key": _bytes(facts["key"], facts["key_size"]),
+        "topic": _topics(facts["topic"]),
+        **{name: facts[name] for name in _NUMBERS},
     }
     if with_headers:
         columns["headers"] = _headers(addresses)
@@ -53,10 +49,9 @@ def copy(addresses: Addresses, with_headers: bool) -> Batch:
 
 
 def _bytes(addresses: Addresses, sizes: Addresses) -> pa.Array:
-    addresses, offsets = addresses.copy(), np.zeros(len(addresses) + 1, np.int64)
-    is_valid = addresses != 0
-    if not is_valid.any():
+    if not (is_valid := addresses != 0).any():
         return pa.nulls(len(addresses), pa.binary())
+    offsets = np.zeros(len(addresses) + 1, np.int64)
     np.cumsum(sizes * is_valid, out=offsets[1:])
     data = pa.allocate_buffer(offsets[-1])
     kernels.gather(addresses, offsets, np.frombuffer(data, np.uint8))
@@ -65,15 +60,15 @@ def _bytes(addresses: Addresses, sizes: Addresses) -> pa.Array:
 
 
 def _name(topic: int) -> str:
-    return str(library.topic_name(int(topic)).decode())
+    return str(library.topic_name(topic).decode())
 
 
 def _topics(handles: Addresses) -> pa.Array:
-    """Messages come in long runs of one topic."""
-    starts = np.flatnonzero(np.diff(handles, prepend=0))
-    distinct, numbers = np.unique(handles[starts], return_inverse=True)
-    indices = np.repeat(numbers.astype(np.int32), np.diff(starts, append=len(handles)))
-    return pa.DictionaryArray.from_arrays(indices, pa.array(map(_name, distinct), pa.string()))
+    if len(handles) and (handles == handles[0]).all():
+        distinct, indices = handles[:1], np.zeros(len(handles), np.intp)
+    else:
+        distinct, indices = np.unique(handles, return_inverse=True)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(map(_name, distinct.tolist()), pa.string()))
 
 
 def _headers(messages: Addresses) -> pa.Array:

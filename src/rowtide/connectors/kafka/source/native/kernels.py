@@ -12,6 +12,11 @@ from rowtide.core.kernels import Bytes, kernel
 
 Addresses = NDArray[np.intp]
 
+FACTS = (
+    *("error", "topic", "partition", "offset", "value", "value_size", "key", "key_size"),
+    *("timestamp", "timestamp-type", "leader-epoch"),
+)
+
 
 def _external(name: str, result: Any, arguments: int) -> Any:
     """Each argument is an address or a size. It is linked by name, so cached kernels hold no address."""
@@ -30,19 +35,19 @@ _destroy = _external("rd_kafka_message_destroy", types.void, 1)
 
 @kernel
 def describe(
-    messages: Addresses,
-    fields: NDArray[np.void],
-    times: NDArray[np.int64],
-    time_kinds: NDArray[np.intc],
-    epochs: NDArray[np.int32],
+    messages: Addresses, scratch: NDArray[np.void], time_kind: NDArray[np.intc], facts: NDArray[np.int64]
 ) -> None:
-    if not len(messages) == len(fields) == len(time_kinds):
-        raise IndexError("no room")
-    for row in range(len(messages)):
-        _copy(fields[row:].ctypes.data, messages[row], fields.itemsize)
-        if not fields[row]["error"]:
-            times[row] = _timestamp(messages[row], time_kinds[row:].ctypes.data)
-            epochs[row] = _leader_epoch(messages[row])
+    """Fills a row of `facts` for each of `FACTS`. The two before it have room for one item."""
+    fields, time_kind[0] = scratch[0], 0
+    for row, message in enumerate(messages):
+        _copy(scratch.ctypes.data, message, scratch.itemsize)
+        facts[0, row], facts[1, row] = fields["error"], fields["topic"]
+        facts[2, row], facts[3, row] = fields["partition"], fields["offset"]
+        facts[4, row], facts[5, row] = fields["value"], fields["value_size"]
+        facts[6, row], facts[7, row] = fields["key"], fields["key_size"]
+        if not fields["error"]:
+            facts[8, row] = _timestamp(message, time_kind.ctypes.data)
+            facts[9, row], facts[10, row] = time_kind[0], _leader_epoch(message)
 
 
 @kernel
