@@ -7,7 +7,7 @@ from rowtide.state.index import KeyIndex, Slots
 from rowtide.state.keys import Keys
 from rowtide.state.memory import Array, Ints, Memory
 
-_CHAIN = np.dtype([("last", np.int32), ("size", np.int32)])
+_CHAIN = np.dtype([("first", np.int32), ("last", np.int32), ("size", np.int32)])
 _LINK = np.dtype([("chain", np.int32), ("previous", np.int32), ("next", np.int32)])
 
 
@@ -40,6 +40,13 @@ class Chains:
         _walk(ids, sizes, self._chains, self._links, slots)
         return np.repeat(np.arange(len(ids)), sizes), slots
 
+    def oldest(self, keys: Keys, counts: Ints | int) -> tuple[Ints, Ints]:
+        ids = self._index.find(keys)
+        sizes = np.minimum(self._sizes(ids), counts)
+        slots = np.empty(sizes.sum(), np.int64)
+        _walk_forwards(ids, sizes, self._chains, self._links, slots)
+        return np.repeat(np.arange(len(ids)), sizes), slots
+
     def _sizes(self, ids: Ints) -> Ints:
         return np.where(ids < 0, 0, self._chains["size"][ids]).astype(np.int64)
 
@@ -51,6 +58,8 @@ def _link(slots: Ints, ids: Ints, chains: Array, links: Array) -> None:
         link["chain"], link["previous"], link["next"] = ids[row], chain["last"] if chain["size"] else -1, -1
         if chain["size"]:
             links[chain["last"]]["next"] = slots[row]
+        else:
+            chain["first"] = slots[row]
         chain["last"] = slots[row]
         chain["size"] += 1
 
@@ -63,6 +72,8 @@ def _unlink(slots: Ints, chains: Array, links: Array, emptied: Ints) -> int:
         chain = chains[link["chain"]]
         if link["previous"] >= 0:
             links[link["previous"]]["next"] = link["next"]
+        else:
+            chain["first"] = link["next"]
         if link["next"] >= 0:
             links[link["next"]]["previous"] = link["previous"]
         else:
@@ -84,3 +95,12 @@ def _walk(ids: Ints, sizes: Ints, chains: Array, links: Array, slots: Ints) -> N
             if back:
                 slot = links[slot]["previous"]
             slots[end - 1 - back] = slot
+
+
+@kernel
+def _walk_forwards(ids: Ints, sizes: Ints, chains: Array, links: Array, slots: Ints) -> None:
+    at = 0
+    for row in range(len(ids)):
+        slot = chains[ids[row]]["first"]
+        for _ in range(sizes[row]):
+            slots[at], slot, at = slot, links[slot]["next"], at + 1

@@ -77,6 +77,11 @@ class StateTable:
         assert self._chains is not None
         return self._chains.members(encode(keys), newest=newest)
 
+    def oldest(self, keys: pa.RecordBatch, counts: Ints | int) -> tuple[Ints, Ints]:
+        """Like `members`, for at most so many of each chain's oldest rows."""
+        assert self._chains is not None
+        return self._chains.oldest(encode(keys), counts)
+
     def chain_sizes(self, keys: pa.RecordBatch) -> Ints:
         assert self._chains is not None
         return self._chains.sizes(encode(keys))
