@@ -84,6 +84,8 @@ class Syntax(sqlglot.Dialect):
             return self.closed(name, value, exp.Var(this=self.sql[first.start : self._prev.end + 1]))
 
         def extract(self) -> exp.Expr:
+            if not self._curr:
+                self.raise_error("Expected a field")
             unit = exp.Literal.string(self._curr.text.upper())
             self._advance()
             if not self._match(TokenType.FROM):

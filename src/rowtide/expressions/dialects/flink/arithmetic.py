@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function, refusal
 from rowtide.expressions.dialects.flink.text_casts import MONTHS
-from rowtide.expressions.dialects.flink.types import common_type, has_clock, type_of
+from rowtide.expressions.dialects.flink.types import common_type, has_clock, type_name, type_of
 from rowtide.expressions.expr import Expr, call, convert, literal
 from rowtide.expressions.library import dates
 from rowtide.expressions.library.decimals import decimal_arithmetic
@@ -66,7 +66,9 @@ def arithmetic(operator: str, dialect: Dialect, left: Expr, right: Expr | None =
 def _on_numbers(operator: str, dialect: Dialect, left: Expr, right: Expr) -> Expr:
     result = common_type([type_of(left), type_of(right)]).arrow
     if pa.types.is_floating(result):
-        return float_arithmetic(operator, result, left, right)
+        if operator == "%":
+            raise refusal(f"There is no remainder of a {type_name(result)}.", "CAST it to a DECIMAL.")
+        return float_arithmetic(operator, result, dialect.cast(left, result), dialect.cast(right, result))
     if pa.types.is_integer(result):
         found = integer_arithmetic(operator, result, left, right)
         return convert(found, right.type) if operator == "%" else found

@@ -39,7 +39,7 @@ def _json_exists(parser: ValueParser, name: str) -> exp.Expr:
 
 def _returning(parser: ValueParser) -> exp.Expr:
     """A null of that type."""
-    words = []
+    words: list[str] = []
     if parser.take("RETURNING"):
         ends = ("", "NULL", "ERROR", "DEFAULT", "EMPTY", "WITH", "WITHOUT")
         while parser.word() not in ends and (parser.word() != ")" or words.count("(") > words.count(")")):

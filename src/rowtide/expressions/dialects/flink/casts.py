@@ -37,6 +37,7 @@ def cast(dialect: Dialect, value: Expr, target: FlinkType, lenient: bool = False
     source = type_of(value)
     if value.is_null:
         return typed(literal(None, target.arrow), target)
+    made: Expr | None
     if source.is_shaped_as(target):
         made = value if _is_same(source, target) else _cast_parts(dialect, value, target, lenient)
     elif target.arrow in (STRING, BYTES):
@@ -76,6 +77,8 @@ def _is_assignable(source: FlinkType, target: FlinkType) -> bool:
 
 def _is_same(source: FlinkType, target: FlinkType) -> bool:
     if source.arrow != target.arrow or (has_clock(source.arrow) and source.precision > target.precision):
+        return False
+    if target.arrow in (STRING, BYTES) and target.length not in (None, source.length):
         return False
     return all(map(_is_same, source.parts, target.parts))
 

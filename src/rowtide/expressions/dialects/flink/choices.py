@@ -11,9 +11,11 @@ from rowtide.expressions.dialect import Dialect, Function, refusal
 from rowtide.expressions.dialects.flink.casts import cast
 from rowtide.expressions.dialects.flink.types import FlinkType, common_type, type_of, typed
 from rowtide.expressions.evaluator import constant
-from rowtide.expressions.expr import Expr, call, literal, slots
+from rowtide.expressions.expr import Expr, call, convert, literal, slots
 from rowtide.expressions.library import logic
-from rowtide.expressions.types import BOOLEAN, STRING, is_number
+from rowtide.expressions.types import BOOLEAN, DOUBLE, STRING, is_exact, is_number
+
+_LARGER_SIDE = {">": 0, ">=": 0, "<": 1, "<=": 1}
 
 
 def unified(dialect: Dialect, values: Sequence[Expr]) -> list[Expr]:
@@ -41,6 +43,10 @@ def _comparable(dialect: Dialect, values: Sequence[Expr], *, is_equality: bool =
     other = next((each for each in values if each.type not in (STRING, pa.null())), None)
     if other and not pa.types.is_nested(other.type) and not (is_equality and is_number(other.type)):
         values = [_read_as(dialect, each, other) if each.type == STRING else each for each in values]
+    if all(is_exact(each.type) for each in values):
+        return list(values)  # their common type might round them
+    if all(is_number(each.type) for each in values) and any(each.type == DOUBLE for each in values):
+        return [convert(each, DOUBLE) for each in values]
     try:
         return unified(dialect, values)
     except JobError:
@@ -58,8 +64,15 @@ def _read_as(dialect: Dialect, text: Expr, other: Expr) -> Expr:
 def compare(operator: str, dialect: Dialect, left: Expr, right: Expr) -> Expr:
     if right.is_null and "DISTINCT" in operator:
         return logic.compare(operator, dialect, left, right)
-    both = _comparable(dialect, [left, right], is_equality=operator[0] not in "<>" or operator == "<>")
-    return call(BOOLEAN, f"{{0}} {operator} {{1}}", *both)
+    both = _comparable(dialect, [left, right], is_equality=operator not in _LARGER_SIDE)
+    template, larger = f"{{0}} {operator} {{1}}", _LARGER_SIDE.get(operator)
+    if (
+        larger is not None
+        and pa.types.is_floating((side := (left, right)[larger]).type)
+        and not side.is_literal
+    ):
+        template += f" AND (NOT isnan({{{larger}}}) OR {{{1 - larger}}} IS NULL)"  # DuckDB puts NaN above all
+    return call(BOOLEAN, template, *both)
 
 
 def _is_in(dialect: Dialect, *values: Expr) -> Expr:

@@ -147,8 +147,11 @@ def _pair_function(name: str, doc: str, template: str) -> Function:
     return Function(name, "items: array, others: array", doc, partial(_of_arrays, template), True)
 
 
-_COUNT_IN = "len(list_filter({}, lambda other: other IS NOT DISTINCT FROM item))"
-_IS_SPARE = f"{_COUNT_IN.format('{0}[1:place]')} > {_COUNT_IN.format('{1}')}"
+def _sifted(test: str) -> str:
+    """The first of each value of one array whose place in another meets `test`."""
+    is_first = "list_position({0}, item) = place"
+    return f"list_filter({{0}}, lambda item, place: {is_first} AND list_position({{1}}, item) {test})"
+
 
 FUNCTIONS = [
     Function("ARRAY", "item: any, more...: any", "Written `ARRAY[1, 2]`.", _array, True),
@@ -167,15 +170,9 @@ FUNCTIONS = [
         BOOLEAN,
     ),
     Function("ARRAY_DISTINCT", "items: array", "The first of each value.", partial(_same_type, _DISTINCT)),
+    _pair_function("ARRAY_EXCEPT", "The values that are not among `others`, once each.", _sifted("IS NULL")),
     _pair_function(
-        "ARRAY_EXCEPT",
-        "Without one item for each of `others`.",
-        f"list_filter({{0}}, lambda item, place: {_IS_SPARE})",
-    ),
-    _pair_function(
-        "ARRAY_INTERSECT",
-        "The items that are among `others`.",
-        f"list_filter({{0}}, lambda item, place: NOT {_IS_SPARE})",
+        "ARRAY_INTERSECT", "The values that are among `others`, once each.", _sifted("IS NOT NULL")
     ),
     Function(
         "ARRAY_JOIN",

@@ -6,11 +6,15 @@ import re
 from functools import partial
 from urllib.parse import quote_plus, unquote_plus
 
+import pyarrow as pa
+
 from rowtide.expressions.dialect import Dialect, Function, refusal, sql
+from rowtide.expressions.dialects.flink.printing import java_hash
+from rowtide.expressions.dialects.flink.types import type_of
 from rowtide.expressions.evaluator import constant
 from rowtide.expressions.expr import Expr, call, literal, per_row
 from rowtide.expressions.library.dates import known_word
-from rowtide.expressions.types import BYTES, STRING
+from rowtide.expressions.types import BYTES, INT, STRING
 
 _CHARSETS = ("UTF-8", "UTF-16", "UTF-16BE", "UTF-16LE", "ISO-8859-1", "US-ASCII", "GBK", "GB18030")
 _URL = (
@@ -64,6 +68,16 @@ def _unhex(text: Expr) -> Expr:
     return call(BYTES, f"CASE WHEN regexp_full_match({{0}}, '[0-9a-fA-F]*') THEN unhex({even}) END", text)
 
 
+def _hash_code(value: Expr) -> Expr:
+    def code(each: str | int) -> int:
+        signed = (java_hash(each) ^ 2**31) - 2**31
+        return abs(signed) if isinstance(each, str) and signed > -(2**31) else signed
+
+    if value.type != STRING and not pa.types.is_integer(value.type):
+        raise refusal(f"HASH_CODE needs an integer or a string, not {type_of(value)}.", "CAST it.")
+    return per_row(INT, code, value)
+
+
 def _url_encoded(text: str) -> str:
     return quote_plus(text, "*").replace("~", "%7E")
 
@@ -91,6 +105,9 @@ FUNCTIONS = [
         "ENCODE", "text: string, charset: string", f"Text as bytes, in {', '.join(_CHARSETS)}.", _encode
     ),
     Function("FROM_BASE64", _TEXT, "The text that it encodes.", _from_base64, True),
+    Function(
+        "HASH_CODE", "value: any", "Java's hash of an integer, or without its sign of a string.", _hash_code
+    ),
     *(
         Function(name, _TEXT, "The digest, in hexadecimal.", partial(_digest, name.lower()))
         for name in ("MD5", "SHA1", "SHA224", "SHA256", "SHA384", "SHA512")

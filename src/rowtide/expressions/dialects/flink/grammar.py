@@ -152,7 +152,8 @@ class ValueParser(Syntax.Parser):
 
     def _case(self) -> exp.Expr:
         """`CASE x WHEN 1, 2` becomes `CASE WHEN x IN (1, 2)`."""
-        subject, branches = None if self.word() == "WHEN" else self.value(), []
+        subject = None if self.word() == "WHEN" else self.value()
+        branches: list[exp.If] = []
         self.expect("WHEN")
         while not branches or self.take("WHEN"):
             when = (
@@ -166,10 +167,10 @@ class ValueParser(Syntax.Parser):
         self.expect("END")
         return exp.Case(ifs=branches, default=default)
 
-    def _parse_equality(self) -> exp.Expr | None:
+    def _parse_equality(self, parse_is: bool = True) -> exp.Expr | None:
         """IS binds more loosely than a comparison, where sqlglot has it the other way."""
         found = super()._parse_equality()
-        while found is not None and self.take("IS"):
+        while parse_is and found is not None and self.take("IS"):
             is_negated = self.take("NOT")
             found = exp.Not(this=self._test(found)) if is_negated else self._test(found)
         return found

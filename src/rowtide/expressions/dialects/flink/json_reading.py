@@ -1,24 +1,22 @@
 """Functions that look into JSON text. A path is strict unless it begins with `lax`."""
 
-import re
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function, refusal
-from rowtide.expressions.expr import Expr, call, fail, literal
+from rowtide.expressions.dialects.flink.json_paths import JsonPath
+from rowtide.expressions.expr import Expr, call, fail, literal, per_row
 from rowtide.expressions.library.dates import known_text
 from rowtide.expressions.types import BOOLEAN, DOUBLE, INT, STRING
 
-_STEP = re.compile(
-    r"""(\.\*|\.?\[\*\])|\.?\[(-?[0-9]{1,9})\]|\.?\['([^']+)'\]|\.?\["([^"]+)"\]|\.([^.\[*( ]+)"""
-)
 _KINDS = {
     "VALUE": "IS NOT NULL",
     "SCALAR": "NOT IN ('ARRAY', 'OBJECT')",
     "ARRAY": "= 'ARRAY'",
     "OBJECT": "= 'OBJECT'",
 }
+_INEXACT = r'^(\{|\[.*[{.e]|[^"]*\d[.e])'
 _RETURNED = (STRING, BOOLEAN, INT, DOUBLE)
 
 
@@ -29,23 +27,19 @@ class _Found:
     is_lax: bool
 
 
-def _find(document: Expr, path: Expr) -> _Found:
-    def step(found: re.Match[str]) -> str:
-        if found[1]:
-            return ".*" if found[1] == ".*" else "[*]"
-        if found[2]:
-            return f"[{found[2]}]"
-        return '."' + re.sub(r'["\\]', r"\\\g<0>", found[3] or found[4] or found[5]) + '"'
-
-    written = known_text(path, "path")
-    parts = re.fullmatch(rf"\s*(?:(?i:(lax)|strict)\s+)?\$((?:{_STEP.pattern})*)", written)
-    if not parts:
-        fix = "Write one such as $.a[0]['b c'] or $.a[*].b. Filters, slices and .. are not supported."
-        raise refusal(f'"{written}" is not a path of names, indexes and wildcards.', fix)
-    template = (
-        "CASE WHEN json_valid({0}) THEN nullif(CAST(to_json(json_extract({0}, {1})) AS VARCHAR), 'null') END"
-    )
-    return _Found(call(STRING, template, document, "$" + _STEP.sub(step, parts[2])), bool(parts[1]))
+def _find(document: Expr, written: Expr, *, is_text_used: bool = True) -> _Found:
+    """DuckDB keeps neither the zeros of 1.50 nor keys in order, so such values are looked up again."""
+    path = JsonPath.parse(known_text(written, "path"))
+    exact = per_row(STRING, path.find, document)
+    if path.for_duckdb is None:
+        return _Found(exact, path.is_lax)
+    template = "CASE WHEN json_valid({0}) THEN nullif(CAST(json_extract({0}, {1}) AS VARCHAR), 'null') END"
+    found = call(STRING, template, document, path.for_duckdb)
+    if is_text_used:
+        found = call(
+            STRING, "CASE WHEN regexp_matches({0}, {1}) THEN {2} ELSE {0} END", found, _INEXACT, exact
+        )
+    return _Found(found, path.is_lax)
 
 
 def _is_json(text: Expr, kind: Expr) -> Expr:
@@ -62,7 +56,7 @@ def _otherwise(document: Expr, found: Expr, fallback: Expr) -> Expr:
 
 
 def _exists(document: Expr, path: Expr, on_error: Expr) -> Expr:
-    found = _find(document, path)
+    found = _find(document, path, is_text_used=False)
     outcomes = {"TRUE": literal(True), "FALSE": literal(False), "UNKNOWN": literal(None, BOOLEAN)}
     missing = outcomes.get("FALSE" if found.is_lax else on_error.value) or _nothing_at(BOOLEAN, path)
     return _otherwise(document, call(BOOLEAN, "CASE WHEN {0} IS NOT NULL THEN true END", found.json), missing)
@@ -77,9 +71,12 @@ def _value(dialect: Dialect, document: Expr, path: Expr, returned: Expr, *behavi
         raise refusal(
             "JSON_VALUE cannot return that type.", "Return STRING, BOOLEAN, INT or DOUBLE, and CAST it."
         )
-    found = _find(document, path)
+    found = _find(document, path, is_text_used=returned.type == STRING)
     action, default = behaviours[:2] if found.is_lax else behaviours[2:]
-    template = "CASE WHEN left({0}, 1) NOT IN ('[', '{{') THEN json_extract_string({0}, '$') END"
+    template = (
+        "CASE left({0}, 1) WHEN '\"' THEN json_extract_string({0}, '$') "
+        "WHEN '[' THEN NULL WHEN '{{' THEN NULL ELSE {0} END"
+    )
     scalar = dialect.cast(call(STRING, template, found.json), returned.type)
     missing = (
         _nothing_at(returned.type, path) if action.value == "ERROR" else dialect.cast(default, returned.type)

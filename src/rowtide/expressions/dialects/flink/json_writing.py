@@ -1,19 +1,18 @@
 """Functions that make JSON text. Objects have their keys in order."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function
-from rowtide.expressions.dialects.flink.printing import print_form
-from rowtide.expressions.dialects.flink.types import has_clock
-from rowtide.expressions.expr import Expr, call, kernel, literal, per_row, slots
+from rowtide.expressions.dialects.flink.json_paths import tidied
+from rowtide.expressions.expr import Expr, call, convert, literal, per_row, slots
 from rowtide.expressions.library import nested
 from rowtide.expressions.library.dates import known_text
-from rowtide.expressions.types import BOOLEAN, BYTES, DATE, STRING
+from rowtide.expressions.types import BOOLEAN, BYTES, DOUBLE, FLOAT, INSTANT, STRING
 
 
 @dataclass(frozen=True)
@@ -30,24 +29,24 @@ def json_text(dialect: Dialect, value: Expr) -> Expr:
         return _nested(dialect, value)
     if kind == BOOLEAN or pa.types.is_integer(kind):
         return call(STRING, "{0}", value)
-    if pa.types.is_decimal(kind):
-        return per_row(STRING, lambda text: _decimal(Decimal(text)), dialect.cast(value, STRING))
-    if pa.types.is_floating(kind):
-        return call(STRING, "if(isfinite({0}), {1}, '\"' || {1} || '\"')", value, dialect.cast(value, STRING))
+    if pa.types.is_decimal(kind) or pa.types.is_floating(kind):
+        return _fraction(dialect, value)
     if kind == BYTES:
         value = call(STRING, "to_base64({0})", value)
-    elif has_clock(kind) or kind == DATE:
-        value = call(
-            STRING, "CASE WHEN {0} IS NOT NULL THEN {1} END", value, kernel(STRING, print_form, value)
-        )
+    elif pa.types.is_timestamp(kind):
+        text = replace(dialect, zone="UTC").cast(replace(value, length=9), STRING)
+        template = "replace(rtrim(rtrim({0}, '0'), '.'), ' ', 'T') || {1}"
+        value = call(STRING, template, text, "Z" * (kind == INSTANT))
     return call(STRING, "to_json({0})", dialect.cast(value, STRING))
 
 
-def _decimal(value: Decimal) -> str:
-    """Without zeros at its end, so 100.00 is 1E+2."""
-    sign, figures, exponent = value.as_tuple()
-    kept = "".join(map(str, figures)).rstrip("0")
-    return str(Decimal(f"{'-' * sign}{kept}E{int(exponent) + len(figures) - len(kept)}")) if kept else "0"
+def _fraction(dialect: Dialect, value: Expr) -> Expr:
+    """As Java's BigDecimal prints, which Python's Decimal matches."""
+    text = dialect.cast(convert(value, DOUBLE) if value.type == FLOAT else value, STRING)
+    template = "CASE WHEN regexp_matches({0}, 'E|^-?0[.](0{{6}}|0$)') THEN {1} ELSE {0} END"
+    return call(
+        STRING, template, text, per_row(STRING, lambda each: str(Decimal(each) or abs(Decimal(each))), text)
+    )
 
 
 def _or_null(dialect: Dialect, value: Expr) -> Expr:
@@ -95,11 +94,6 @@ def _array(dialect: Dialect, on_null: Expr, *items: Expr) -> Expr:
 
 
 def _embedded(text: Expr) -> Expr:
-    def tidied(each: str) -> str | None:
-        if not each.strip():
-            return None
-        return json.dumps(json.loads(each), ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-
     return _Json(**vars(per_row(STRING, tidied, text)))
 
 

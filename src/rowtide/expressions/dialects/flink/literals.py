@@ -29,7 +29,7 @@ def number(text: str) -> Expr:
     whole, _, fraction = text.lstrip("+-").partition(".")
     if not fraction and -(2**63) <= value < 2**63:
         return literal(int(value))
-    precision = max(len(whole.lstrip("0")), 1) + len(fraction)
+    precision = len(whole.lstrip("0") or whole[:1]) + len(fraction)
     if precision > MAX_PRECISION:
         raise refusal(f"{text[:40]} has more than {MAX_PRECISION} digits.", "Write it with an exponent.")
     return replace(literal(f"{value:f}", pa.decimal128(precision, len(fraction))), value=value)

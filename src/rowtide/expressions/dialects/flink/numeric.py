@@ -118,7 +118,7 @@ FUNCTIONS = [
         "MOD", "x: number, y: number", "The remainder, with the sign of `x`.", partial(arithmetic, "%"), True
     ),
     Function("PI", "", "3.141592653589793.", sql(DOUBLE, "pi()")),
-    Function("POWER POW", "x: double, y: double", "`x` to the power `y`.", sql(DOUBLE, "pow({0}, {1})")),
+    Function("POWER", "x: double, y: double", "`x` to the power `y`.", sql(DOUBLE, "pow({0}, {1})")),
     _plain("RADIANS", "Degrees in radians.", template="{0} * 0.017453292519943295e0"),
     Function("RAND", "", "A double from 0 up to 1.", sql(DOUBLE, "random()", volatile=True)),
     Function(

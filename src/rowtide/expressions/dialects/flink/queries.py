@@ -31,7 +31,9 @@ class TableArgument(exp.Expression):
 class QueryParser(ValueParser):
     CALL_FORMS: ClassVar[Any] = CALL_FORMS
 
-    def whole(self, rule: Callable[[Any], exp.Expr], written: list[Token], text: str) -> list[Any]:
+    def whole(
+        self, rule: Callable[[Any], exp.Expr], written: list[Token], text: str
+    ) -> list[exp.Expr | None]:
         """What `rule` reads in each statement, with no token left over."""
         return self._parse(rule, written, text)
 
@@ -58,7 +60,8 @@ class QueryParser(ValueParser):
         return TableArgument(this=found, partition_by=keys) if is_table or keys else found
 
     def _parse_select_query(self, *arguments: Any, **options: Any) -> exp.Expr | None:
-        token, found = self._curr, None
+        token = self._curr
+        found: exp.Expr | None = None
         if self.take("VALUES"):
             found = exp.Values(expressions=self._parse_csv(self._row))
         elif self.word() == "TABLE" and self._next.token_type != TokenType.L_PAREN:

@@ -61,7 +61,9 @@ def _place(regex: JavaRegex, text: str) -> int:
 def _to_map(text: Expr, between: Expr = _COMMA, within: Expr = _EQUALS) -> Expr:
     def pairs(entries: list[str], separator: str) -> list[tuple[str, str | None]]:
         found = ((entry, compiled(separator).search(entry)) for entry in entries)
-        return list({it[: cut.start()] if cut else it: cut and it[cut.end() :] for it, cut in found}.items())
+        return list(
+            {it[: cut.start()] if cut else it: it[cut.end() :] if cut else None for it, cut in found}.items()
+        )
 
     return per_row(pa.map_(STRING, STRING), pairs, regexes.split(text, between), within)
 

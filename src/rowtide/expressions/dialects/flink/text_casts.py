@@ -1,6 +1,5 @@
 """Values to text and back, as CAST has them. Text that is no such value gives null."""
 
-
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect

@@ -64,8 +64,8 @@ class FlinkType:
         return FlinkType(working_type(field.type), int(length) if length else None)
 
     def field(self, name: str) -> pa.Field:
-        """As a part of a nested type, where only a field's metadata can keep the digits of a second."""
-        is_kept = self.length is not None and has_clock(self.arrow)
+        """As a part of a nested type, where only a field's metadata can keep its length."""
+        is_kept = self.length is not None
         return pa.field(name, self.arrow, metadata={_LENGTH: str(self.length)} if is_kept else None)
 
     @property
@@ -172,7 +172,8 @@ def no_common_type(left: FlinkType, right: FlinkType) -> JobError:
 def _common_number(left: pa.DataType, right: pa.DataType) -> pa.DataType:
     both = left, right
     if any(map(pa.types.is_floating, both)):
-        return DOUBLE if DOUBLE in both or any(map(pa.types.is_decimal, both)) else FLOAT
+        # Flink takes FLOAT and DOUBLE for equally precise, and keeps the first.
+        return DOUBLE if any(map(pa.types.is_decimal, both)) else next(filter(pa.types.is_floating, both))
     if all(map(pa.types.is_integer, both)):
         return max(both, key=lambda each: each.bit_width)
     whole, scale = map(max, digits(left), digits(right))
