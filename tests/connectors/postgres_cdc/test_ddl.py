@@ -183,3 +183,10 @@ def test_a_publication_may_send_partitions_as_their_parent(postgres, taps):
     tap = taps(postgres, {"publication.name": "p"}).catch_up()
     run(postgres, "UPDATE t SET a = 'z'", "TRUNCATE p1")
     tap.catch_up().assert_mirrors()
+
+
+def test_a_table_without_a_key_never_retracts_values_that_the_log_did_not_give(postgres, taps):
+    postgres.sql("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1), (2)")
+    tap = taps(postgres).catch_up()
+    run(postgres, "ALTER TABLE t ALTER n TYPE int USING -n", "DELETE FROM t WHERE n = -1")
+    tap.catch_up().assert_mirrors()

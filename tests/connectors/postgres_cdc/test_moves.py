@@ -3,6 +3,7 @@
 import pytest
 
 from rowtide.core.events import CopyEnd
+from rowtide.databases.copying import table_copy
 
 FILLED = (
     "CREATE TABLE t (id int PRIMARY KEY, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL; "
@@ -39,7 +40,8 @@ def test_a_large_row_that_moves_behind_a_second_copy_arrives_whole(postgres, tap
     ],
     ids=["first to last", "stays first", "last to first"],
 )
-def test_a_copy_ends_though_large_rows_keep_moving(postgres, taps, old, new):
+def test_a_copy_ends_though_large_rows_keep_moving(postgres, taps, monkeypatch, old, new):
+    monkeypatch.setattr(table_copy, "_MOST_REREADS", 3)
     postgres.sql(FILLED)
     tap = taps(postgres, SMALL_CHUNKS).open()
     for _ in range(300):

@@ -19,7 +19,7 @@ from rowtide.connectors.postgres_cdc.options import OutputPlugin
 from rowtide.connectors.postgres_cdc.state import Tracked
 from rowtide.connectors.postgres_cdc.tables import KnownTables
 from rowtide.connectors.postgres_cdc.watch import CatalogWatch
-from rowtide.core.events import Event, Truncate
+from rowtide.core.events import Event, RowKind, Truncate
 from rowtide.core.tables import TableId
 from rowtide.databases.copying.copier import Copier
 from rowtide.databases.copying.partial import inserts_partial_rows
@@ -103,6 +103,12 @@ class Capture:
                 self._give_up(tracked, cause)
                 return
             relation = as_far_as_shown(relation, rows, tracked.definition)
+        if not tracked.definition.key and (rows.kinds != RowKind.INSERT).any():
+            # Old rows are found by their values. The server describes a relation anew after DDL on it.
+            survey = self._watch.as_of(relation.xid or int(rows.xids[-1]))
+            if cause := self._tables.cause_of_coming_copy(tracked, survey):
+                self._give_up(tracked, cause)
+                return
         followed = self._followed.get(relation.oid)
         if not (followed and followed[1] is tracked.definition and followed[0] == relation):
             yield from self._follow(tracked, relation, int(rows.xids[0]))

@@ -36,6 +36,7 @@ class KnownTables:
         self._tables: dict[TableId, Table] = {}
         self._by_oid: dict[int, Tracked] | None = None
         self._by_name: dict[tuple[str, str], int] | None = None
+        self._evolves = database.options.schema_policy is SchemaPolicy.EVOLVE
         self.replayed = replayed
 
     def state(self) -> bytes:
@@ -102,6 +103,14 @@ class KnownTables:
         self._copier.suspend(self.table(tracked))
         self.changed()
 
+    def cause_of_coming_copy(self, tracked: Tracked, survey: Survey) -> str | None:
+        """Why the table is sure to be copied again once the log has caught up with `survey`."""
+        today = survey.definitions.get(tracked.definition.name)
+        if today is None or today.oid != tracked.definition.oid:
+            return None
+        found = reason_to_copy(tracked, today, logs_truncates=True, keeps_new_columns=self._evolves)
+        return found[1] if found else None
+
     def adopt(self, survey: Survey) -> Iterator[Event]:
         """The log has caught up with `survey`."""
         for tracked in self.present():
@@ -121,8 +130,7 @@ class KnownTables:
         self.replayed = ()
 
     def _settle(self, tracked: Tracked, today: Definition, logs_truncates: bool) -> Iterator[Event]:
-        evolves = self._database.options.schema_policy is SchemaPolicy.EVOLVE
-        found = reason_to_copy(tracked, today, logs_truncates=logs_truncates, keeps_new_columns=evolves)
+        found = reason_to_copy(tracked, today, logs_truncates=logs_truncates, keeps_new_columns=self._evolves)
         tracked.settled_numbers, tracked.truncated = today.numbers, []
         if found and (found[0] is CopyReason.RESYNC or not today.key):
             self.owe_copy(tracked, found[1])
