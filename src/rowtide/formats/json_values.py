@@ -4,7 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Callable, Mapping
-from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal, DecimalException, Inexact, InvalidOperation
 from functools import partial
 from typing import Any
 
@@ -38,9 +38,12 @@ class MisfitError(Exception):
         return f'Field "{".".join(self.path)}": {self}.' if self.path else f"The value {self}."
 
 
-def converter(data_type: pa.DataType) -> Converter:
-    """A function from a JSON value to what `pa.array` takes for `data_type`. It raises `MisfitError`."""
-    return checked(_rule(data_type), data_type)
+def converter(data_type: pa.DataType, coerces: bool = False) -> Converter:
+    """A function from a JSON value to what `pa.array` takes for `data_type`. It raises `MisfitError`.
+
+    If it `coerces`, it does as Flink: see `_coercion`.
+    """
+    return checked((coerces and _coercion(data_type)) or _rule(data_type, coerces), data_type)
 
 
 def checked(rule: Converter, data_type: pa.DataType) -> Converter:
@@ -82,13 +85,33 @@ def to_batch(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema)))
 
 
-def _rule(data_type: pa.DataType) -> Converter:
+def _coercion(data_type: pa.DataType) -> Converter | None:
+    """A number's fraction is cut off for an integer, a decimal is rounded, and any odd word is false."""
+    if pa.types.is_integer(data_type):
+        exact = _rule(data_type)
+        return lambda value: exact(
+            value if isinstance(value, str) else _number(value).to_integral(ROUND_DOWN)
+        )
+    if pa.types.is_decimal(data_type):
+        rounding = Context(prec=data_type.precision, rounding=ROUND_HALF_UP, traps=[])
+        return partial(_rounded, rounding, Decimal(1).scaleb(-data_type.scale))
+    if pa.types.is_boolean(data_type):
+        return lambda value: _BOOLEANS.get(_text(value).strip().lower(), False)
+    return None
+
+
+def _rounded(rounding: Context, step: Decimal, value: Any) -> Decimal | None:
+    number = _number(value).quantize(step, context=rounding)
+    return None if number.is_nan() else number
+
+
+def _rule(data_type: pa.DataType, coerces: bool = False) -> Converter:
     if pa.types.is_struct(data_type):
-        return row_converter({field.name: converter(field.type) for field in data_type})
+        return row_converter({field.name: converter(field.type, coerces) for field in data_type})
     if pa.types.is_map(data_type):
-        return partial(_map, converter(data_type.key_type), converter(data_type.item_type))
+        return partial(_map, converter(data_type.key_type), converter(data_type.item_type, coerces))
     if pa.types.is_list(data_type):
-        return partial(_list, converter(data_type.value_type))
+        return partial(_list, converter(data_type.value_type, coerces))
     if pa.types.is_integer(data_type):
         return partial(_integer, 1 << data_type.bit_width - 1)
     if pa.types.is_floating(data_type):

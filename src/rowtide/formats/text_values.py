@@ -77,6 +77,8 @@ class TextValues:
     is_inferred: bool = False
     """Whether nobody asked for the types, so that `007` must not become 7."""
     nested_delimiters: Sequence[str] = NESTED_DELIMITERS
+    coerces: bool = False
+    """As `converter` takes it."""
 
     def with_nulls(self, texts: pa.Array, data_type: pa.DataType) -> pa.Array:
         if self.null_text is not None:
@@ -105,7 +107,7 @@ class TextValues:
 
     def converter(self, data_type: pa.DataType) -> Converter:
         """From text, or any JSON value, to what `pa.array` takes. It raises `MisfitError`."""
-        respell, convert = self._respeller(data_type, 0), converter(data_type)
+        respell, convert = self._respeller(data_type, 0), converter(data_type, self.coerces)
         is_rounded = self.is_inferred and pa.types.is_floating(data_type)
 
         def convert_text(value: Any) -> Any:

@@ -72,14 +72,14 @@ class ConsoleWriter(Writer):
         heading = ", ".join(f"{column.name}<{type_name(column.type)}>" for column in table.columns)
         if self._headings.get(table.id) != heading:
             self._headings[table.id] = heading
-            _print(f"output rowType: {heading}\n")
+            print_text(f"output rowType: {heading}\n")
 
     def _print_rows(self, changes: Changes) -> None:
         delay = self._options.delay_ms / 1000
         step = 1 if delay else _ROWS_AT_A_TIME
         for start in range(0, len(changes), step):
             if self._options.print_data:
-                _print(self._lines(changes.take(np.arange(start, min(start + step, len(changes))))))
+                print_text(self._lines(changes.take(np.arange(start, min(start + step, len(changes))))))
             if delay:
                 time.sleep(delay)
 
@@ -101,12 +101,13 @@ class ConsoleWriter(Writer):
         return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_py())
 
 
-def _print(lines: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
+def print_text(lines: str, *, to_errors: bool = False) -> None:
+    stream = sys.stderr if to_errors else sys.stdout
+    encoding = stream.encoding or "utf-8"
     try:
         with _printing:
-            sys.stdout.write(lines.encode(encoding, "backslashreplace").decode(encoding))
-            sys.stdout.flush()
+            stream.write(lines.encode(encoding, "backslashreplace").decode(encoding))
+            stream.flush()
     except OSError as error:
         raise RowtideError(
             f"Console cannot print: {(error.strerror or 'unknown cause').lower()}.",

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import unquote
 
 from rowtide.connectors.file.options import FileTableOptions
 from rowtide.core.errors import SetupError, TransientError
 from rowtide.expressions.java.regex import compiled
+from rowtide.storage.local import LocalFileSystem
 from rowtide.storage.protocol import FileSystem
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -75,6 +77,27 @@ class Folder:
         return not options.read_partitions or any(
             folder in f"/{address}" or folder in unquote(f"/{address}") for folder in folders
         )
+
+
+def local_folder(options: FileTableOptions) -> Folder:
+    written = Path(options.path.removeprefix("file://"))
+    location = options.location_of("path")
+    places = [written, Path(location.file).parent / written] if location else [written]
+    for place in places:
+        with suppress(OSError, ValueError):
+            if place.is_file() or place.is_dir():
+                return Folder(LocalFileSystem(), str(place), options)
+    tried = " or ".join(dict.fromkeys(str(place.absolute()) for place in places))
+    fix = "Correct the path. A relative one starts in the working directory, or else beside the job file."
+    raise SetupError(f"No file or folder is found at {tried}.", fix, location=location, code="missing-file")
+
+
+def s3_folder(system: FileSystem, url: str, options: FileTableOptions) -> Folder:
+    if not system.info(url) and not any(system.walk(url)):
+        location = options.location_of("path")
+        fix = "Correct the bucket or the path."
+        raise SetupError(f"No file or folder is found at {url}.", fix, location=location, code="missing-file")
+    return Folder(system, url, options)
 
 
 def _natural_order(name: str) -> tuple[list[str | int], str]:

@@ -34,7 +34,7 @@ CHANGE_EVENTS = (
 
 
 def event_options(file_format: FileFormat, given: Mapping[str, Any]) -> FormatOptions:
-    """Reads `format_options`, for one of `CHANGE_EVENTS`."""
+    """Reads `format_options`, for a format that messages have too."""
     chosen = find_format(file_format)
     options = FormatOptions.parse({**given, "format": chosen.name}, "format_options")
     if idle := options.model_fields_set - {"name", *chosen.options}:

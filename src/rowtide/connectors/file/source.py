@@ -6,10 +6,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from rowtide.connectors.file.folder import Folder, file_faults
+from rowtide.connectors.file.folder import Folder, file_faults, local_folder, s3_folder
 from rowtide.connectors.file.options import FileSourceOptions, FileTableOptions, S3FileSourceOptions
 from rowtide.connectors.file.reader import FileReader
 from rowtide.connectors.file.scans import scan_for
@@ -18,7 +17,6 @@ from rowtide.core.errors import DataError, Finding, JobError, SetupError, Severi
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 from rowtide.formats.text import changed
-from rowtide.storage.local import LocalFileSystem
 from rowtide.storage.protocol import FileSystem
 
 logger = logging.getLogger(__name__)
@@ -153,18 +151,7 @@ class LocalFileSource(FileSource[FileSourceOptions]):
                 yield Finding(error.code, severity, error.message, error.fix, error.location)
 
     def _find(self, options: FileTableOptions) -> Folder:
-        written = Path(options.path.removeprefix("file://"))
-        location = options.location_of("path")
-        places = [written, Path(location.file).parent / written] if location else [written]
-        for place in places:
-            with suppress(OSError, ValueError):
-                if place.is_file() or place.is_dir():
-                    return Folder(LocalFileSystem(), str(place), options)
-        tried = " or ".join(dict.fromkeys(str(place.absolute()) for place in places))
-        fix = "Correct the path. A relative one starts in the working directory, or else beside the job file."
-        raise SetupError(
-            f"No file or folder is found at {tried}.", fix, location=location, code="missing-file"
-        )
+        return local_folder(options)
 
 
 class S3FileSource(FileSource[S3FileSourceOptions]):
@@ -192,14 +179,7 @@ class S3FileSource(FileSource[S3FileSourceOptions]):
         return self.options.file_system()
 
     def _find(self, options: FileTableOptions) -> Folder:
-        url = self.options.url_of(options.path)
-        if not self._system.info(url) and not any(self._system.walk(url)):
-            location = options.location_of("path")
-            fix = "Correct the bucket or the path."
-            raise SetupError(
-                f"No file or folder is found at {url}.", fix, location=location, code="missing-file"
-            )
-        return Folder(self._system, url, options)
+        return s3_folder(self._system, self.options.url_of(options.path), options)
 
 
 def _no_files(table: FileTable) -> SetupError:

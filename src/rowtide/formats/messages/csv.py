@@ -16,7 +16,7 @@ from rowtide.formats.messages.cells import delimited_payloads, null_if, typed_co
 from rowtide.formats.messages.options import FormatOptions
 from rowtide.formats.messages.protocol import Decoded, Decoder, Encoded, Encoder, Role
 from rowtide.formats.messages.rows import Faults
-from rowtide.formats.text_values import NESTED_DELIMITERS, TextValues
+from rowtide.formats.text_values import NESTED_DELIMITERS, TextValues, is_number
 from rowtide.formats.writers.delimited import Delimited, Quoting
 from rowtide.formats.writers.values import holds_any
 
@@ -24,8 +24,10 @@ from rowtide.formats.writers.values import holds_any
 class CsvDecoder(Decoder):
     def __init__(self, table: Table, options: FormatOptions, metadata: Sequence[str] = ()) -> None:
         super().__init__(table, options, metadata)
-        self._dialect = _dialect(options)
-        self._spelling = TextValues(options.null_literal, nested_delimiters=_nested_delimiters(options))
+        self._dialect = dialect_of(options)
+        self._spelling = TextValues(
+            options.null_literal, nested_delimiters=_nested_delimiters(options), coerces=options.coerces
+        )
 
     def decode(self, payloads: pa.Array) -> Decoded:
         options, (texts, problems) = self.options, as_utf8(payloads)
@@ -40,6 +42,8 @@ class CsvDecoder(Decoder):
         columns = [null_if(texts, options.null_literal) for texts in columns]
         columns = [null_if(texts, "" if options.empty_string_as_null else None) for texts in columns]
         misfits = None if options.ignore_parse_errors else faults
+        if misfits and options.coerces:
+            self._refuse_empty(columns, faults)
         return faults.decoded(self.table, typed_columns(columns, self.table, self._spelling, misfits))
 
     def _cells(self, texts: pa.Array, faults: Faults) -> Cells:
@@ -47,7 +51,7 @@ class CsvDecoder(Decoder):
         dialect, width = self._dialect, len(self.table.columns)
         special = np.asarray(holds_any(texts, *filter(None, (dialect.quote, dialect.escape, "\r", "\n"))))
         if special.any():
-            broken = special & ~_is_one_record(texts, dialect)
+            broken = special & ~is_one_record(texts, dialect)
             reason = "It is not one CSV record: a quote is out of place, or a line break is outside quotes."
             faults.mark(broken, reason, "Mend the producer, or check quote-character and escape-character.")
             special = special & ~broken
@@ -61,6 +65,14 @@ class CsvDecoder(Decoder):
             np.concatenate([plain.widths, quoted.widths])[order],
             np.concatenate([plain.extents, quoted.extents])[order],
         )
+
+    def _refuse_empty(self, columns: Sequence[pa.Array], faults: Faults) -> None:
+        for column, texts in zip(self.table.columns, columns, strict=True):
+            if is_number(column.type) or pa.types.is_temporal(column.type):
+                is_empty = np.asarray(pc.equal(texts, "").fill_null(False))
+                faults.mark(
+                    is_empty, f'Column "{column.name}" is empty.', "To read null, set null-literal to ''."
+                )
 
     def _check_widths(self, cells: Cells, faults: Faults) -> None:
         options, width = self.options, len(self.table.columns)
@@ -76,7 +88,7 @@ class CsvDecoder(Decoder):
 class CsvEncoder(Encoder):
     def __init__(self, table: Table, options: FormatOptions, role: Role) -> None:
         super().__init__(table, options, role)
-        dialect = _dialect(options)
+        dialect = dialect_of(options)
         self._writer = Delimited(
             dialect.delimiter,
             quoting=Quoting.MINIMAL if dialect.quote else Quoting.NONE,
@@ -92,7 +104,7 @@ class CsvEncoder(Encoder):
         return delimited_payloads(changes, self._writer)
 
 
-def _dialect(options: FormatOptions) -> Dialect:
+def dialect_of(options: FormatOptions) -> Dialect:
     """As in Flink, the delimiter may be written as a Java escape."""
     delimiter = options.field_delimiter
     if re.fullmatch(r"\\(t|u[0-9a-fA-F]{4}|[0-7]{1,3})", delimiter):
@@ -113,7 +125,11 @@ def _nested_delimiters(options: FormatOptions) -> tuple[str, ...]:
     return options.array_delimiter, *NESTED_DELIMITERS[1:]
 
 
-def _is_one_record(texts: pa.Array, dialect: Dialect) -> Mask:
+def is_one_record(texts: pa.Array, dialect: Dialect) -> Mask:
+    return np.asarray(pc.match_substring_regex(texts, f"(?s)^{record_form(dialect)}$"))
+
+
+def record_form(dialect: Dialect) -> str:
     """`Dialect`'s grammar, in the regular expressions that Arrow takes."""
     delimiter, quote, escape = (
         mark and f"\\x{{{ord(mark):x}}}" for mark in (dialect.delimiter, dialect.quote, dialect.escape)
@@ -123,7 +139,7 @@ def _is_one_record(texts: pa.Array, dialect: Dialect) -> Mask:
     cell = f"(?:(?:[^{others}{quote}]{escaped})(?:[^{others}]{escaped})*)?"
     if quote:
         cell = f"(?:{quote}(?:[^{quote}{escape}]|{quote}{quote}{escaped})*{quote}|{cell})"
-    return np.asarray(pc.match_substring_regex(texts, f"(?s)^{cell}(?:{delimiter}{cell})*$"))
+    return f"{cell}(?:{delimiter}{cell})*"
 
 
 def _joined(texts: pa.Array) -> str:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from rowtide.core.events import Changes, Mask
 from rowtide.formats.json_batches import JsonValues, parse, to_column
+from rowtide.formats.messages.coercion import coerced
 from rowtide.formats.messages.json_writing import json_objects
 from rowtide.formats.messages.protocol import Decoded, Decoder, Encoded, Encoder, Indices
 from rowtide.formats.messages.rows import MEND_VALUE, Faults
@@ -24,6 +25,8 @@ class JsonDecoder(Decoder):
         columns = []
         for column, values in zip(self.table.columns, records.members(self.table.names), strict=True):
             converted, misfits = to_column(values, column.type)
+            if self.options.coerces:
+                converted, misfits = coerced(values, converted, misfits, self.options.timestamp_standard)
             columns.append(converted)
             for row, error in () if self.options.ignore_parse_errors else misfits.items():
                 error.path.insert(0, column.name)

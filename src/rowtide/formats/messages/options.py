@@ -69,6 +69,11 @@ class FormatOptions(Options):
         default=False,
         doc="JSON formats and csv: skip a bad message, and read a value that does not fit as null.",
     )
+    coerces: bool = option(
+        "flink-values",
+        default=False,
+        doc="JSON formats and csv: read values by Flink's rules, which round decimals. Flink SQL sets it.",
+    )
 
     fail_on_missing_field: bool = option(
         "fail-on-missing-field", default=False, doc="json: a message that lacks a field is bad."
@@ -76,7 +81,8 @@ class FormatOptions(Options):
     timestamp_standard: TimestampStandard = option(
         "timestamp-format.standard",
         default=TimestampStandard.SQL,
-        doc="JSON formats: write a space (SQL) or a T between date and time. Both are always read.",
+        doc="JSON formats: write a space (SQL) or a T between date and time. "
+        "Both are read, unless `flink-values` is set.",
     )
     plain_decimals: bool = option(
         "encode.decimal-as-plain-number", default=True, doc="JSON formats: write 100.00, and not 1E+2."

@@ -45,12 +45,14 @@ class Format:
 
 _JSON = (
     "ignore_parse_errors",
+    "coerces",
     "timestamp_standard",
     "plain_decimals",
     "ignore_null_fields",
 )
 _CSV = (
     "ignore_parse_errors",
+    "coerces",
     "field_delimiter",
     "quote",
     "disable_quote",

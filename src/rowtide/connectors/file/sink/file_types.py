@@ -59,7 +59,7 @@ def _plain_extension(options: FileSinkOptions) -> str:
 
 
 def _line_layout(options: FileSinkOptions) -> LineLayout:
-    if options.format in VERBATIM:
+    if options.format in VERBATIM or options.as_messages:
         return Verbatim(options.row_delimiter)
     if options.format is FileFormat.JSON:
         return JsonLines(options.row_delimiter, options.patterns)

@@ -13,6 +13,7 @@ from rowtide.core.errors import DataError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.placeholders import fill_list
 from rowtide.core.tables import Contents, Table
+from rowtide.formats.messages import Encoder
 from rowtide.formats.writers.avro import avro_schema
 from rowtide.formats.writers.values import as_text
 
@@ -31,14 +32,15 @@ class Layout:
             raise JobError(message, fix, code="changelog-to-file")
         self.table = table
         keys = _columns(table, options.partition_by if options.have_partition else [], "partition_by")
-        self.partitioning = Partitioning(keys, options.partition_expression)
+        self.partitioning = Partitioning(keys, options.partition_expression, options.null_partition)
         chosen = _columns(table, options.columns, "sink_columns") or table.names
         self.file_schema = _schema(table, [n for n in chosen if options.partition_in_file or n not in keys])
         self.schema = _schema(table, list(dict.fromkeys([*chosen, *keys])))
         """The columns of the files and of their folders' names."""
         self._check(options)
         self._encoder = None
-        if options.format in CHANGE_EVENTS:
+        if options.as_messages:
+            chosen = self.file_schema.names
             key = table.primary_key if set(chosen).issuperset(table.primary_key) else ()
             narrowed = replace(table, columns=tuple(map(table.column, chosen)), primary_key=key)
             splits = {} if options.merges_updates else {"encode.update-as-delete-insert": True}
@@ -48,14 +50,18 @@ class Layout:
     def split(self, changes: Changes) -> Iterator[tuple[str, pa.RecordBatch]]:
         """By partition folder, the rows as their files hold them."""
         rows = changes.rows.select(self.schema.names)
-        if self._encoder:
+        if self._encoder and not self.partitioning.keys:
             absent = {name: mask for name, mask in changes.absent.items() if name in self.schema.names}
-            encoded = self._encoder.encode(
-                replace(changes, table=self._encoder.table, rows=rows, absent=absent)
+            yield (
+                "",
+                _lines(self._encoder, replace(changes, table=self._encoder.table, rows=rows, absent=absent)),
             )
-            yield "", pa.record_batch([encoded.payloads.view(pa.string())], _EVENTS)
             return
         for folder, part in self.partitioning.split(rows):
+            if self._encoder:
+                table = self._encoder.table
+                yield folder, _lines(self._encoder, Changes.inserts(table, part.select(table.names)))
+                continue
             columns = part.select(self.file_schema.names).columns
             columns = [as_text(values) if pa.types.is_duration(values.type) else values for values in columns]
             yield folder, pa.record_batch(columns, self.file_schema)
@@ -80,6 +86,10 @@ class Layout:
                 avro_schema(self.file_schema)
             except DataError as error:
                 raise JobError(f"Table {self.table.id}: {error.message}", error.fix) from None
+
+
+def _lines(encoder: Encoder, changes: Changes) -> pa.RecordBatch:
+    return pa.record_batch([encoder.encode(changes).payloads.view(pa.string())], _EVENTS)
 
 
 def _columns(table: Table, written: list[str], option: str) -> list[str]:

@@ -7,14 +7,13 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from rowtide.connectors.file.sink.options import FileSinkOptions
+from rowtide.connectors.file.sink.options import NULL_PARTITION, FileSinkOptions
 from rowtide.core.errors import JobError
 from rowtide.core.placeholders import fill
 from rowtide.core.tables import Table, TableId
 from rowtide.formats.writers.values import format_moments
 
 BOOKKEEPING = "_rowtide"
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 MAX_NAME_BYTES = 255
 PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
 

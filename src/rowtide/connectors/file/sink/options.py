@@ -15,10 +15,12 @@ from rowtide.formats.java_dates import Field, parse_pattern
 from rowtide.formats.writers.delimited import Quoting
 from rowtide.formats.writers.values import DatePatterns
 
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 DELIMITED = (FileFormat.CSV, FileFormat.TEXT)
 VERBATIM = (FileFormat.RAW, *CHANGE_EVENTS)
 """Their lines are made before they reach a file's encoder."""
 LINES = (*DELIMITED, FileFormat.JSON, *VERBATIM)
+MESSAGES = (FileFormat.CSV, FileFormat.JSON, *CHANGE_EVENTS)
 CODECS = {
     **dict.fromkeys(LINES, ("gzip", "bzip2", "zstd", "lz4")),
     FileFormat.PARQUET: ("snappy", "gzip", "brotli", "zstd", "lz4"),
@@ -31,7 +33,8 @@ _FORMATS_BY_FIELD = {
     **dict.fromkeys(("field_delimiter", "null_format", "escape_formulas"), DELIMITED),
     **dict.fromkeys(("quoting", "quote"), (FileFormat.CSV,)),
     "has_header": DELIMITED,
-    **dict.fromkeys(("format_options", "merges_updates"), CHANGE_EVENTS),
+    "format_options": MESSAGES,
+    "merges_updates": CHANGE_EVENTS,
     "sheet_name": (FileFormat.EXCEL,),
     "int96": (FileFormat.PARQUET,),
 }
@@ -51,7 +54,9 @@ class FileSinkOptions(Options):
     )
     format: FileFormat = option("file_format_type", default=FileFormat.CSV, doc="The format of the files.")
     format_options: dict[str, Any] = option(
-        "format_options", default={}, doc="For change events: the message format's options, without a prefix."
+        "format_options",
+        default={},
+        doc="The message format's options, without a prefix. With them, a line of csv or json is a message.",
     )
     merges_updates: bool = option(
         "merge_update_event", default=True, doc="For change events: an update is one line, and not two."
@@ -92,6 +97,12 @@ class FileSinkOptions(Options):
     partition_expression: Text | None = option(
         "partition_dir_expression", default=None, doc="By default `${k0}=${v0}/${k1}=${v1}` and so on."
     )
+    null_partition: Text = option(
+        "partition.default-name",
+        default=NULL_PARTITION,
+        pattern=r"^[\w.-]+$",
+        doc="Names the folder for null.",
+    )
     partition_in_file: bool = option(
         "is_partition_field_write_in_file", default=False, doc="Keeps those columns in the files too."
     )
@@ -125,6 +136,10 @@ class FileSinkOptions(Options):
         if self.format in (*DELIMITED, FileFormat.JSON, FileFormat.EXCEL):
             return DatePatterns(self.date_format, self.time_format, self.datetime_format)
         return DatePatterns()
+
+    @property
+    def as_messages(self) -> bool:
+        return self.format in CHANGE_EVENTS or (self.format in MESSAGES and bool(self.format_options))
 
     @property
     def delimiter(self) -> str:
@@ -197,8 +212,9 @@ class FileSinkOptions(Options):
     def _is_consistent(self) -> Self:
         if self.have_partition and not self.partition_by:
             raise JobError("have_partition needs partition_by.", "List the columns.", option="have_partition")
-        if self.format in CHANGE_EVENTS:
+        if self.as_messages:
             event_options(self.format, self.format_options)
+        if self.format in CHANGE_EVENTS:
             for name in ("have_partition", "custom_filename"):
                 if getattr(self, name):
                     message = f"With {name}, the names of files would not show the order of their changes."

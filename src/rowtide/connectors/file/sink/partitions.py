@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.connectors.file.sink.names import MAX_NAME_BYTES, NULL_PARTITION, PLACEHOLDER, escape, visible
+from rowtide.connectors.file.sink.names import MAX_NAME_BYTES, PLACEHOLDER, escape, visible
+from rowtide.connectors.file.sink.options import NULL_PARTITION
 from rowtide.core.errors import DataError, JobError
 from rowtide.formats.writers.values import as_text
 
@@ -16,8 +17,8 @@ _VALUE = re.compile(r"\$\{v(\d+)\}")
 
 
 class Partitioning:
-    def __init__(self, keys: Sequence[str], expression: str | None) -> None:
-        self.keys = list(keys)
+    def __init__(self, keys: Sequence[str], expression: str | None, null_name: str = NULL_PARTITION) -> None:
+        self.keys, self._null_name = list(keys), null_name
         expression = expression or "/".join(f"${{k{n}}}=${{v{n}}}" for n in range(len(keys)))
         known = {f"k{n}": escape(key) for n, key in enumerate(keys)}
         known |= {f"v{n}": f"${{v{n}}}" for n in range(len(keys))}
@@ -55,12 +56,14 @@ class Partitioning:
         if not (match := re.fullmatch("([^/]*)".join(map(re.escape, pieces[::2])), folder)):
             return {}
         return {
-            self.keys[int(number)]: None if text == NULL_PARTITION else unquote(text)
+            self.keys[int(number)]: None if text == self._null_name else unquote(text)
             for number, text in zip(pieces[1::2], match.groups(), strict=True)
         }
 
     def _folder(self, values: list[str | None]) -> str:
-        texts = [NULL_PARTITION if value is None else _escape_value(value) for value in values]
+        texts = [
+            self._null_name if value is None else _escape_value(value, self._null_name) for value in values
+        ]
         names = [visible(_VALUE.sub(lambda match: texts[int(match[1])], level)) for level in self._levels]
         if not all(0 < len(name.encode()) <= MAX_NAME_BYTES for name in names):
             raise DataError(
@@ -72,7 +75,7 @@ class Partitioning:
         return "".join(f"{name}/" for name in names)
 
 
-def _escape_value(value: str) -> str:
+def _escape_value(value: str, null_name: str) -> str:
     """Text that readers would take for null has its first character escaped."""
-    is_like_null = value == NULL_PARTITION or value.lower() == "null"
+    is_like_null = value == null_name or value.lower() == "null"
     return f"%{ord(value[0]):02X}{value[1:]}" if is_like_null else escape(value)

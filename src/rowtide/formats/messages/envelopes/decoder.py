@@ -15,6 +15,7 @@ from rowtide.core.errors import JobError, did_you_mean
 from rowtide.core.events import Changes, Mask, RowKind
 from rowtide.core.tables import Column, Table
 from rowtide.formats.json_batches import JsonValues, Misfits
+from rowtide.formats.messages.coercion import coerced
 from rowtide.formats.messages.envelopes.batch import Batch, Rows
 from rowtide.formats.messages.envelopes.encodings import LATIN, Encodings, assumed_encodings, read_encodings
 from rowtide.formats.messages.envelopes.envelope import Envelope, Omitted, Op
@@ -95,6 +96,8 @@ class EnvelopeDecoder(Decoder):
         fields = rows.fields(table.names, table.primary_key, envelope.omitted)
         for column, (field, is_new) in zip(table.columns, fields, strict=True):
             values, misfits = _converted(field, column, written)
+            if self.options.coerces:
+                values, misfits = coerced(field, values, misfits, None)
             for row, error in misfits.items():
                 error.path[:0] = envelope.new if is_new[row] else envelope.old, column.name
                 self._misfit(batch, rows.messages[row : row + 1], column, error.describe())

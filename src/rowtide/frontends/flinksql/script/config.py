@@ -1,6 +1,6 @@
 """What SET can change about the statements that follow it."""
 
-from rowtide.core.options import Choice, Options, Text, option
+from rowtide.core.options import Choice, Options, Secret, Text, option
 from rowtide.core.quantities import Duration
 
 
@@ -63,4 +63,11 @@ class TableConfig(Options):
         ge=1,
         le=1024,
         doc="How many instances each step may have.",
+    )
+    s3_endpoint: Text | None = option("s3.endpoint", default=None, doc="For files on S3, unless it is AWS.")
+    s3_access_key: Secret | None = option(
+        "s3.access-key", "s3.access.key", default=None, doc="Without keys, the AWS credential chain is used."
+    )
+    s3_secret_key: Secret | None = option(
+        "s3.secret-key", "s3.secret.key", default=None, doc="Goes with `s3.access-key`."
     )

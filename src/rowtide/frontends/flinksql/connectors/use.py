@@ -1,0 +1,167 @@
+"""A table as one query uses it. Its options are checked only then, as in Flink."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+from rowtide.core.errors import Finding, JobError, did_you_mean
+from rowtide.core.options import Block, Options, Text, locate, option, subset
+from rowtide.core.quantities import Duration
+from rowtide.core.tables import Column, Contents, Table, TableId
+from rowtide.frontends.flinksql.script import PhysicalColumn, StoredColumn, TableConfig, TableDefinition
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class CommonOptions(Options):
+    inapplicable: ClassVar = {
+        "scan.watermark.emit.strategy": "the watermark advances after every row",
+        **dict.fromkeys(
+            (f"scan.watermark.alignment.{name}" for name in ("group", "max-drift", "update-interval")),
+            "sources are not held back for each other",
+        ),
+        "property-version": "it belongs to Flink's catalogs",
+    }
+
+    connector: Text = option("connector", default="", doc="Where the table's rows are.")
+    idle_timeout: Duration = option(
+        "scan.watermark.idle-timeout", default=0, doc="When a silent partition stops holding time back."
+    )
+    readers: int | None = option("scan.parallelism", default=None, ge=1, le=1024, doc="How many may read.")
+    writers: int | None = option("sink.parallelism", default=None, ge=1, le=1024, doc="How many may write.")
+
+
+def names_of(*models: type[Options]) -> set[str]:
+    spelled = {name for model in models for names in model.spellings().values() for name in names}
+    return spelled.union(*(model.inapplicable for model in models))
+
+
+def without(block: Block, names: Collection[str] = (), prefixes: tuple[str, ...] = ()) -> Block:
+    return subset(block, [key for key in block if key not in names and not key.startswith(prefixes)])
+
+
+def under(block: Block, prefix: str) -> Block:
+    """The options that begin with `prefix`, without it."""
+    return renamed(block, {key: key.removeprefix(prefix) for key in block if key.startswith(prefix)})
+
+
+def renamed(block: Block, names: Mapping[str, str]) -> Block:
+    """Only those in `names`. They still know where they were written."""
+    part = Block({new: block[old] for old, new in names.items() if old in block}, block.location)
+    part.key_locations = {
+        new: block.key_locations[old] for old, new in names.items() if old in block.key_locations
+    }
+    return part
+
+
+def merged(*parts: Mapping[str, Any]) -> Block:
+    """Later ones win."""
+    whole = Block(location=next(filter(None, map(locate, parts)), None))
+    for part in parts:
+        whole |= part
+        whole.key_locations |= part.key_locations if isinstance(part, Block) else {}
+    return whole
+
+
+@dataclass(frozen=True)
+class Use:
+    definition: TableDefinition
+    hints: Block
+    config: TableConfig
+    findings: list[Finding]
+    overwrites: bool = False
+
+    @cached_property
+    def written(self) -> Block:
+        return merged(self.definition.options, self.hints)
+
+    @cached_property
+    def common(self) -> CommonOptions:
+        return self.parse(CommonOptions, subset(self.written, names_of(CommonOptions)))
+
+    @cached_property
+    def options(self) -> Block:
+        """Those of its connector."""
+        return without(self.written, names_of(CommonOptions))
+
+    @property
+    def connector(self) -> str:
+        return "iceberg" if self.definition.catalog_options is not None else self.written.get("connector", "")
+
+    def parse(self, model: type[OptionsT], block: Block, others: Collection[str] = ()) -> OptionsT:
+        """`others` are names that only another use of the table heeds. Any other unknown one is an error."""
+        findings: list[Finding] = []
+        try:
+            return model.parse(without(block, set(others) - names_of(model)), self.connector, findings)
+        finally:  # a misspelled name is the likely cause of any other error
+            for finding in findings:
+                if finding.code == "unknown-option":
+                    message = finding.message.replace("; it is ignored", "")
+                    raise JobError(message, finding.fix, location=finding.location, code=finding.code)
+                if finding not in self.findings:
+                    self.findings.append(finding)
+
+    def allow(self, names: Collection[str], prefixes: tuple[str, ...] = ()) -> None:
+        """Refuses all other options."""
+        for key in without(self.options, names, prefixes):
+            fix = did_you_mean(key, names) or "Remove it."
+            raise self.error(f'{self.connector} has no option "{key}".', fix, key, "unknown-option")
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self.options:
+                message = f'{self.connector} needs the option "{name}".'
+                raise self.error(message, f"Add it to table {self.definition.path}.", name, "missing-option")
+
+    def error(self, message: str, fix: str, key: str = "connector", code: str = "unsupported") -> JobError:
+        return JobError(
+            message, fix, location=locate(self.written, key) or self.definition.location, code=code
+        )
+
+    def table(self, columns: Iterable[StoredColumn], contents: Contents = Contents.INSERTS) -> Table:
+        definition = self.definition
+        return Table(
+            TableId(None, None, str(definition.path)),
+            tuple(
+                Column(
+                    number,
+                    column.name,
+                    column.type.arrow,
+                    column.type.nullable,
+                    column.type.length,
+                    column.comment if isinstance(column, PhysicalColumn) else None,
+                )
+                for number, column in enumerate(columns, 1)
+            ),
+            definition.primary_key,
+            contents=contents,
+            comment=definition.comment,
+        )
+
+    @property
+    def writable(self) -> list[StoredColumn]:
+        return [
+            each for each in self.definition.stored if isinstance(each, PhysicalColumn) or not each.is_virtual
+        ]
+
+    def read_metadata(self, known: Collection[str] = ()) -> dict[str, str]:
+        """By column, its key."""
+        for column in self.definition.metadata:
+            if column.key not in known:
+                fix = did_you_mean(column.key, known) or f"It has: {', '.join(known) or 'none'}."
+                message = f"{self.connector} has no metadata '{column.key}' to read."
+                raise JobError(message, fix, location=column.location, code="unknown-metadata")
+        return {column.name: column.key for column in self.definition.metadata}
+
+    def written_metadata(self, known: Collection[str] = ()) -> dict[str, str]:
+        """By key, its column."""
+        columns = [column for column in self.definition.metadata if not column.is_virtual]
+        for column in columns:
+            if column.key not in known:
+                message = f"{self.connector} cannot write the metadata '{column.key}'."
+                fix = f"Declare the column VIRTUAL. It can write: {', '.join(known) or 'none'}."
+                raise JobError(message, fix, location=column.location, code="unknown-metadata")
+        return {column.key: column.name for column in columns}
