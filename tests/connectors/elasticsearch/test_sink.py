@@ -234,6 +234,16 @@ def test_save_modes_that_refuse(job, opensearch, index):
         job(mode).start(ITEMS)
 
 
+@pytest.mark.parametrize("naming", [{"primary_keys": ["n"]}, {"index": "by-${n}"}])
+@pytest.mark.parametrize(
+    ("old", "new"), [(pa.decimal128(5, 1), pa.decimal128(6, 2)), (pa.date32(), pa.timestamp("us"))]
+)
+def test_a_widening_that_would_give_a_row_a_second_document_stops_the_job(job, naming, old, new):
+    narrow, wide = (table_of(id=pa.int64(), n=kind) for kind in (old, new))
+    with pytest.raises(DataError, match="their index and id have changed"):
+        job(naming).start(narrow).write(SchemaChange(wide, narrow))
+
+
 @pytest.mark.parametrize(
     ("event", "message"),
     [

@@ -171,3 +171,10 @@ def test_a_job_copies_an_index_with_its_ids(opensearch, index, tmp_path):
     for _ in range(2):
         assert rowtide.Job(index, output, env={"parallelism": 2}).run(state_dir=tmp_path).rows_written == 500
     assert opensearch.documents(f"{index}-copy") == opensearch.documents(index)
+
+
+def test_fields_beside_a_schema_are_not_ignored_quietly():
+    block = {"hosts": "127.0.0.1:1", "index": "i", "source": "a", "schema": {"fields": {"b": "int"}}}
+    plugin = ElasticsearchSource(ElasticsearchSource.options_model.parse(block, "Elasticsearch"))
+    [finding] = plugin.advise(connect=False)
+    assert '"source" has no effect' in finding.message

@@ -401,3 +401,9 @@ def test_tables_that_share_a_cell_must_encode_it_alike():
     other = replace(table_of(Contents.INSERTS, id=pa.int64(), n=pa.int64()), id=TableId("db", None, "other"))
     with pytest.raises(JobError, match="different types"):
         sink.accept(other)
+
+
+def test_a_family_for_a_misspelt_column_is_named(caplog):
+    plugin(HbaseSink, {"table": "t", "family_name": {"all_columns": "f", "a": "g", "bb": "g"}}).accept(ITEMS)
+    [warning] = caplog.messages
+    assert '"bb", which is no column of db.items' in warning

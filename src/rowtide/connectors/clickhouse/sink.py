@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import ClassVar
@@ -19,6 +20,8 @@ from rowtide.core.tables import Contents, Table
 from rowtide.databases.writing.routes import Route, Router
 from rowtide.databases.writing.settings import WriteSettings
 from rowtide.databases.writing.targets import Name
+
+log = logging.getLogger(__name__)
 
 
 class ClickhouseSink(Sink[ClickhouseSinkOptions]):
@@ -50,6 +53,10 @@ class ClickhouseSink(Sink[ClickhouseSinkOptions]):
         if not route.key and (table.contents is Contents.CHANGELOG or self.options.upserts):
             message = f"{table.id} has no key, so ClickHouse cannot replace or delete its rows."
             raise JobError(message, "Give `primary_key`, or put RowKindExtractor first.", code="no-key")
+        if self.options.primary_key and not route.key:
+            log.warning(
+                "Rows of %s are appended: `primary_key` has no effect without `support_upsert`.", table.id
+            )
         if route.key and table.merged:
             message = f"ClickHouse cannot keep the shards of {table.id} in one table by key."
             raise JobError(message, "Write each to its own table, under a Merge table.", code="merged-shards")

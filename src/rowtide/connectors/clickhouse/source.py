@@ -14,7 +14,7 @@ from rowtide.connectors.clickhouse.options import ClickhouseSourceOptions, Selec
 from rowtide.connectors.clickhouse.server import Server, literal, quote
 from rowtide.connectors.clickhouse.types import Kind, UnsupportedTypeError
 from rowtide.core.conversion import DOES_NOT_FIT, convert, first_misfit
-from rowtide.core.errors import DataError, Finding, JobError, StateError
+from rowtide.core.errors import DataError, Finding, JobError, Severity, StateError
 from rowtide.core.events import Changes, Event, TableAdded
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Column, Table, TableId
@@ -61,7 +61,11 @@ class ClickhouseSource(Source[ClickhouseSourceOptions]):
             return [self._scan(server, wanted).table for wanted in self.options.selections]
 
     def advise(self, *, connect: bool) -> Iterator[Finding]:
-        return self.options.idle_properties()
+        yield from self.options.idle_properties()
+        if len(self.options.hosts) > 1:
+            message = "Clickhouse reads from one host, so the rows of a table's other shards would be missed."
+            fix = "Unless the hosts are replicas, read a Distributed table."
+            yield Finding("first-host", Severity.WARNING, message, fix, self.options.location_of("host"))
 
     def splits(self, context: SourceContext) -> Sequence[str]:
         with closing(self._connect()) as server:

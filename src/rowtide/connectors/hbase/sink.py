@@ -1,5 +1,6 @@
 """Checks tables for HBase, and spools each epoch as a list of steps."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from rowtide.connectors.hbase.options import HbaseSinkOptions, checked_name
 from rowtide.connectors.hbase.rows import STATE_UNIQUE, Encoder, segments
 from rowtide.connectors.hbase.target import RECEIPT_VERSION, Committer
 from rowtide.core.conversion import Family, family
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import DataError, JobError, did_you_mean
 from rowtide.core.events import (
     Changes,
     CopyBegin,
@@ -24,6 +25,8 @@ from rowtide.core.markers import Marker
 from rowtide.core.placeholders import fill
 from rowtide.core.sink import EpochLimits, Receipt, Sink, SinkContext, Spool, Target, Writer
 from rowtide.core.tables import Contents, Table
+
+log = logging.getLogger(__name__)
 
 _SEGMENT_BYTES = 16 << 20
 
@@ -54,6 +57,9 @@ class HbaseSink(Sink[HbaseSinkOptions]):
 
     def accept(self, table: Table) -> None:
         encoder, name = Encoder(table, self.options), self.name_of(table)
+        for column in sorted(self.options.families.keys() - {"all_columns", *table.names}):
+            hint = did_you_mean(column, table.names) or ""
+            log.warning('family_name names "%s", which is no column of %s. %s', column, table.id, hint)
         for cell in encoder.layout.cells:
             form = encoder.codec.form(cell.type)
             first, first_form = self._forms.setdefault((name, cell.name), (table, form))

@@ -59,6 +59,12 @@ class Layout:
         self.properties = {column.name: field_mapping(column.type) for column in stored}
         self._check(options)
 
+    @property
+    def address(self) -> list[tuple[int, object]]:
+        """While it stays the same, a row keeps its index and id. An integer's text has no width."""
+        columns = map(self.table.column, (*self.key, *self.index.columns))
+        return [(each.id, "integer" if pa.types.is_integer(each.type) else each.type) for each in columns]
+
     def _check(self, options: ElasticsearchSinkOptions) -> None:
         table, changes = self.table, self.table.contents is Contents.CHANGELOG
         if changes and not self.key:

@@ -60,8 +60,8 @@ class ElasticsearchSinkOptions(ClusterOptions):
         ge=0,
         doc="The most bytes in a request, unless one document is larger. 0 means no limit.",
     )
-    interval_s: Duration | None = option(
-        "sink.bulk-flush.interval", default=None, doc="Checkpoints, and so sends, at least this often."
+    interval_s: Duration = option(
+        "sink.bulk-flush.interval", default=0, doc="Send at least this often. 0 leaves it to the job."
     )
     backoff: BackoffStrategy = option(
         "sink.bulk-flush.backoff.strategy",

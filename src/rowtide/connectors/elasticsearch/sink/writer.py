@@ -40,9 +40,10 @@ class DocumentWriter(Writer):
         is_mirror = event.table.contents is Contents.CHANGELOG
         match event:
             case TableAdded() | SchemaChange():
+                layout = Layout(event.table, self._options)
                 if isinstance(event, SchemaChange):
-                    _check_change(event)
-                layout = self._layouts[stream] = Layout(event.table, self._options)
+                    _check_change(self._layouts[stream], layout)
+                self._layouts[stream] = layout
                 if index := layout.index.fixed:
                     self._check_index(index)
                     self._add(Action.ANNOUNCE, stream, indices=[index], properties=layout.properties)
@@ -92,10 +93,10 @@ class DocumentWriter(Writer):
         self._steps.append(Step(action, *names, layout.key, layout.id_prefix, **details))
 
 
-def _check_change(change: SchemaChange) -> None:
-    table, columns = change.table, {column.id: column for column in change.table.columns}
+def _check_change(before: Layout, after: Layout) -> None:
+    table, columns = after.table, {column.id: column for column in after.table.columns}
     fix = "Run the job with --fresh, into a new index or with schema_save_mode = RECREATE_SCHEMA."
-    for old in change.previous.columns:
+    for old in before.table.columns:
         if (new := columns.get(old.id)) is None:
             log.warning(
                 'Column "%s" of %s is dropped. Documents keep it until they change.', old.name, table.id
@@ -106,8 +107,6 @@ def _check_change(change: SchemaChange) -> None:
                 f'Table {table.id}: "{old.name}" {old.type} became {became}, which an index cannot follow.'
             )
             raise DataError(message, fix)
-    previous_ids = {column.name: column.id for column in change.previous.columns}
-    if [previous_ids[name] for name in change.previous.primary_key] != [
-        table.column(name).id for name in table.primary_key
-    ]:
-        raise DataError(f"The key of table {table.id} changed, and with it the ids of its documents.", fix)
+    if before.address != after.address:
+        message = f"The columns that give the documents of {table.id} their index and id have changed."
+        raise DataError(message, fix)

@@ -1,14 +1,14 @@
 """The source as a job sees it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from rowtide.connectors.elasticsearch.cluster import Cluster
 from rowtide.connectors.elasticsearch.source.options import ElasticsearchSourceOptions
 from rowtide.connectors.elasticsearch.source.reader import ShardReader, Split, index_settings
 from rowtide.connectors.elasticsearch.source.shape import declared_table, discover
-from rowtide.core.errors import SetupError
+from rowtide.core.errors import Finding, SetupError, Severity
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 
@@ -23,6 +23,14 @@ class ElasticsearchSource(Source[ElasticsearchSourceOptions]):
             return [table for each in self.options.selections if (table := declared_table(each))]
         with closing(Cluster(self.options)) as cluster:
             return [discover(cluster, each).table for each in self.options.selections]
+
+    def advise(self, *, connect: bool) -> Iterator[Finding]:
+        for each in self.options.selections:
+            for name, given in {"source": each.fields, "array_column": each.arrays}.items():
+                if given and each.declared:
+                    message = f'Elasticsearch: "{name}" has no effect, since schema gives the columns.'
+                    location = each.location_of(name)
+                    yield Finding("inapplicable-option", Severity.WARNING, message, "Remove it.", location)
 
     def splits(self, context: SourceContext) -> Sequence[str]:
         splits: list[Split] = []
