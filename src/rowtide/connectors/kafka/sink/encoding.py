@@ -31,10 +31,10 @@ class TableEncoder:
 
     def alter(self, table: Table) -> None:
         before, self.layout = self.layout, Layout.of(table, self._options)
-        if self._options.upsert and before.keys.names != self.layout.keys.names:
+        if self._options.upsert and not self._writes_alike(before.keys, self.layout.keys):
             raise DataError(
-                f"The key of {table.id} has changed from {before.keys.names} to {self.layout.keys.names}, "
-                "so new messages would not replace the old ones.",
+                f"The key of {table.id} has changed from {_listed(before.keys)} to "
+                f"{_listed(self.layout.keys)}, so new messages would not replace the old ones.",
                 "Write to a new topic, and run with --fresh.",
             )
         for topic, (keys, values) in self._by_topic.items():
@@ -56,6 +56,14 @@ class TableEncoder:
         for encoders in self._by_topic.values():
             for encoder in filter(None, encoders):
                 encoder.close()
+
+    def _writes_alike(self, old: Table, new: Table) -> bool:
+        """Whether a key keeps its bytes. Only an integer's text does not depend on its type."""
+        has_widths = self._options.format_of_keys.format.name in ("raw", "avro-confluent")
+        return old.names == new.names and all(
+            was == now or (pa.types.is_integer(was) and pa.types.is_integer(now) and not has_widths)
+            for was, now in zip(old.schema.types, new.schema.types, strict=True)
+        )
 
     def _encoders(self, topic: str) -> tuple[Encoder | None, Encoder]:
         if topic not in self._by_topic:
@@ -143,6 +151,10 @@ class TableEncoder:
         if names := self._options.header_fields:
             return _as_headers(rows, names)
         return pa.nulls(rows.num_rows, HEADERS)
+
+
+def _listed(keys: Table) -> str:
+    return f"({', '.join(f'{column.name} {column.type}' for column in keys.columns)})"
 
 
 def _is_first_half(changes: Changes) -> Mask:

@@ -76,6 +76,9 @@ def _columns(table: Table, names: Sequence[str], option: str) -> list[Column]:
 def _topics(table: Table, options: KafkaSinkOptions) -> tuple[tuple[str, ...], str | None]:
     filled = placeholders.fill(options.topic, table)
     if named := re.search(r"\$\{(.*?)\}", filled):
+        if options.topic_field:
+            message = f'Both "{named[0]}" and topic_field name the column that holds the topic.'
+            raise JobError(message, "Keep one.", option="topic_field", code="bad-option")
         return (), _flat_column(table, named[1], "topic")
     topics = tuple(name.strip() for name in filled.split(";")) if options.topic else ()
     for name in topics:

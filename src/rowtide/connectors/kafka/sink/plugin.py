@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
 
 from rowtide.connectors.kafka.client import Connection
 from rowtide.connectors.kafka.properties import Side
 from rowtide.connectors.kafka.sink.encoding import TableEncoder
+from rowtide.connectors.kafka.sink.layout import Layout
 from rowtide.connectors.kafka.sink.options import KafkaSinkOptions
 from rowtide.connectors.kafka.sink.sender import OVERRIDDEN
 from rowtide.connectors.kafka.sink.target import AtLeastOnceTarget, ExactlyOnceTarget
-from rowtide.core import extras
-from rowtide.core.errors import Finding, Severity
+from rowtide.core import extras, placeholders
+from rowtide.core.errors import Finding, JobError, Severity
 from rowtide.core.sink import EpochLimits, Sink, SinkContext, Target
 from rowtide.core.tables import Contents, Table, TableId
 
@@ -29,7 +31,8 @@ class KafkaSink(Sink[KafkaSinkOptions]):
         return self.options.topic
 
     def accept(self, table: Table) -> None:
-        TableEncoder(table, self.options).close()
+        with closing(TableEncoder(table, self.options)) as encoder:
+            self._check_topic(encoder.layout)
         if table.contents is Contents.CHANGELOG and table.id not in self._changelogs:
             self._changelogs.add(table.id)
             for risk in self._risks(table):
@@ -67,6 +70,33 @@ class KafkaSink(Sink[KafkaSinkOptions]):
     @cached_property
     def _changelogs(self) -> set[TableId]:
         return set()
+
+    @cached_property
+    def _key_owners(self) -> dict[str, Table]:
+        """By topic, the table whose primary key its upserts go by."""
+        return {}
+
+    def _check_topic(self, layout: Layout) -> None:
+        options, table, column = self.options, layout.table, layout.topic_column
+        if column and not options.topic_field and placeholders.fill(options.topic, table) != f"${{{column}}}":
+            message = (
+                'As in SeaTunnel, "%s" of %s is the whole name of the topic. The rest of "%s" is ignored.'
+            )
+            log.warning(message, column, table.id, options.topic)
+        if not options.upsert or options.key_fields or options.connector:  # those state what the key is
+            return
+        for topic in layout.topics:
+            owner = self._key_owners.setdefault(topic, table)
+            if table.merged or owner.stream != table.stream:
+                sharers = (
+                    f"The shards of {table.id}" if table.merged else f"{owner.source} and {table.source}"
+                )
+                raise JobError(
+                    f"{sharers} share the topic {topic}, where equal keys would replace each other.",
+                    "Give each its own topic. Or name a key that tells them apart in partition_key_fields.",
+                    option="topic",
+                    code="shared-keys",
+                )
 
     def _risks(self, table: Table) -> Iterator[str]:
         options = self.options
