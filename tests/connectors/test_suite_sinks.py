@@ -1,5 +1,6 @@
 """Our own sinks pass the suite that we ship. Readers that are not ours judge them."""
 
+import io
 import re
 from typing import Any
 
@@ -8,10 +9,13 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
 from rowtide import plugin as rt
+from rowtide.connectors.assertions import AssertSink
 from rowtide.connectors.console import ConsoleSink
-from rowtide.connectors.file.sink import LocalFileSink
+from rowtide.connectors.file.sink import LocalFileSink, S3FileSink
 from rowtide.connectors.iceberg import IcebergSink
 from rowtide.testing import Ability, Guarantee, SinkSuite
+from rowtide.testing.sink_job import SinkJob
+from tests.servers.seaweed import ACCESS_KEY, SECRET_KEY
 
 
 class TestLocalFile(SinkSuite):
@@ -27,6 +31,33 @@ class TestLocalFile(SinkSuite):
         return lambda: [
             row for path in tmp_path.rglob("*.parquet") for row in pq.read_table(path).to_pylist()
         ]
+
+
+@pytest.fixture(scope="module")
+def bucket(seaweed):
+    return seaweed.new_bucket(), seaweed.client()
+
+
+class TestS3File(SinkSuite):
+    plugin = S3FileSink
+    abilities = (Ability.SCHEMA_CHANGES,)
+
+    @pytest.fixture
+    def options(self, seaweed, bucket, tmp_path):
+        place = {"bucket": bucket[0], "fs.s3a.endpoint": seaweed.endpoint, "path": tmp_path.name}
+        return place | {"access_key": ACCESS_KEY, "secret_key": SECRET_KEY, "file_format_type": "parquet"}
+
+    @pytest.fixture
+    def read(self, bucket, tmp_path):
+        name, client = bucket
+
+        def rows():
+            for found in client.list_objects_v2(Bucket=name, Prefix=f"{tmp_path.name}/").get("Contents", ()):
+                if found["Key"].endswith(".parquet"):
+                    content = client.get_object(Bucket=name, Key=found["Key"])["Body"].read()
+                    yield from pq.read_table(io.BytesIO(content)).to_pylist()
+
+        return lambda: list(rows())
 
 
 class TestIceberg(SinkSuite):
@@ -125,3 +156,28 @@ class TestConsole(SinkSuite):
 
         printed = []
         return rows
+
+
+class TestAssert(SinkSuite):
+    """It keeps no rows. What its users see is whether a count would pass, were the job to end now."""
+
+    plugin = AssertSink
+    test_values_arrive_as_they_are = test_schema_change = None
+    test_changelog = test_absent_values = test_truncate = test_recopy = None
+    # Copies and runs of a job share no target, and each counts for itself.
+    test_a_stalled_copy_cannot_replay = test_a_stalled_copy_cannot_undo_a_change = None
+    test_a_job_that_lost_its_state_does_not_double_rows = test_a_new_run_follows_a_finished_one = None
+
+    @pytest.fixture
+    def options(self):
+        return {"rules": {"field_rules": [{"field_name": "id", "field_type": "bigint"}]}}
+
+    @pytest.fixture
+    def read(self, monkeypatch):
+        committed, commit = [[]], SinkJob.commit
+        monkeypatch.setattr(SinkJob, "commit", lambda job: (commit(job), committed.append(job.receipts)))
+        return lambda: committed[-1]
+
+    def _expect(self, read, ids, when):
+        rules = [{"rule_type": f"{end}_ROW", "rule_value": len(ids)} for end in ("MIN", "MAX")]
+        self._new_plugin({"rules": {"row_rules": rules}}).conclude(read())

@@ -8,12 +8,13 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
 from rowtide.connectors.fake import FakeSource
-from rowtide.connectors.file import LocalFileSource
+from rowtide.connectors.file import LocalFileSource, S3FileSource
 from rowtide.connectors.iceberg.source import IcebergSource
 from rowtide.connectors.jdbc import JdbcSource
 from rowtide.connectors.mysql_cdc import MySqlCdcSource
 from rowtide.testing import SourceSuite
 from tests.servers.mysql import CDC_PASSWORD, CDC_USER
+from tests.servers.seaweed import ACCESS_KEY, SECRET_KEY
 
 ROWS = [{"id": n, "name": f"n{n}"} for n in range(1, 7)]
 CREATE = "CREATE TABLE t (id BIGINT PRIMARY KEY, name TEXT); INSERT INTO t VALUES " + ", ".join(
@@ -67,6 +68,22 @@ class TestLocalFile(SixRows):
             (tmp_path / "t" / f"{at}.csv").write_text(f"id,name\n{lines}")
         schema = {"table": "t", "fields": {"id": "bigint", "name": "string"}}
         return {"path": str(tmp_path / "t"), "file_format_type": "csv", "schema": schema}
+
+
+class TestS3File(SixRows):
+    plugin = S3FileSource
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def options(cls, seaweed):
+        bucket, client = seaweed.new_bucket(), seaweed.client()
+        for at in (0, 3):
+            lines = "".join(f"{row['id']},{row['name']}\n" for row in ROWS[at : at + 3])
+            client.put_object(Bucket=bucket, Key=f"t/{at}.csv", Body=f"id,name\n{lines}".encode())
+        schema = {"table": "t", "fields": {"id": "bigint", "name": "string"}}
+        place = {"bucket": bucket, "fs.s3a.endpoint": seaweed.endpoint, "path": "/t"}
+        keys = {"access_key": ACCESS_KEY, "secret_key": SECRET_KEY}
+        return place | keys | {"file_format_type": "csv", "schema": schema}
 
 
 class TestJdbc(SixRows):
