@@ -1,6 +1,7 @@
 """Changelog arithmetic that operators share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -27,18 +28,20 @@ def removed_and_added(table: Table, removed: pa.RecordBatch, added: pa.RecordBat
     return Changes(table, pa.concat_batches([removed, added]) if len(removed) else added, kinds)
 
 
-def replacements(table: Table, old: pa.RecordBatch, had: Mask, new: pa.RecordBatch, has: Mask) -> Changes:
-    """Row i of `old` becomes row i of `new`, where `had` and `has` say which exist."""
+def replacements(
+    table: Table, old: pa.RecordBatch, had: Mask, new: pa.RecordBatch, has: Mask, met: Ints | None = None
+) -> Changes:
+    """Row i of `old` becomes row i of `new`, where `had` and `has` say which exist. Both meet `met[i]`."""
     if not had.any():
-        return Changes.inserts(table, new if has.all() else take(new, np.flatnonzero(has)))
+        inserts = Changes.inserts(table, new if has.all() else take(new, np.flatnonzero(has)))
+        return inserts if met is None else replace(inserts, watermarks=met[has])
     both = had & has
     differs = ~(both & same_rows(old, new))
     places = np.flatnonzero(np.stack([had & differs, has & differs], axis=1))
     rows, is_new = places >> 1, places & 1
     kinds = np.where(both[rows], RowKind.UPDATE_BEFORE + is_new, RowKind.DELETE * (1 - is_new))
-    return Changes(
-        table, pa.concat_batches([old, new]).take(rows + is_new * len(old)), kinds.astype(np.uint8)
-    )
+    values = pa.concat_batches([old, new]).take(rows + is_new * len(old))
+    return Changes(table, values, kinds.astype(np.uint8), watermarks=None if met is None else met[rows])
 
 
 def paired(changes: Changes, key: Sequence[str]) -> Changes:

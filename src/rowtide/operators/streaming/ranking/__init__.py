@@ -1,0 +1,1 @@
+"""Operators that put rows in order: top-N, deduplication and sorting by time."""
