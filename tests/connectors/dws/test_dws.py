@@ -309,6 +309,9 @@ REFUSED = [
     "SELECT row_number() OVER () FROM t",
     "SELECT id::text FROM t",
     "SELECT 1 FROM t LIMIT 1",
+    "INSERT INTO t SELECT * FROM unnest(CAST('{1}' AS int[]), CAST('{a}' AS text[])) ON CONFLICT DO NOTHING",
+    "DELETE FROM t WHERE id = ANY ('{1}')",
+    "SET LOCAL enable_hashjoin = off",
     "UPDATE t SET a = s.a FROM t s",
     "CREATE TEMPORARY TABLE u (a int) ON COMMIT DROP",
     "CREATE TABLE u (a int PRIMARY KEY, b int) DISTRIBUTE BY HASH (b)",
@@ -321,6 +324,16 @@ REFUSED = [
     "WITH s AS (SELECT 1) INSERT INTO t SELECT * FROM s ON CONFLICT (id) DO NOTHING",
     "INSERT INTO t VALUES (1, '潮')",
 ]
+
+
+@MODES
+def test_large_batches_take_none_of_postgresqls_short_cuts(job, dws, mode):
+    running = job(dws, write_mode=mode).start(ITEMS)
+    running.epoch(changes(ITEMS, *(("+I", n, "a", None) for n in range(1200))))
+    running.epoch(changes(ITEMS, *(("+U" if n % 2 else "-D", n, "b", None) for n in range(1200))))
+    assert dws.sql("SELECT a, count(*) FROM shop.items GROUP BY 1") == [("b", 600)]
+    with closing(sink(dws.url).connect()) as dialect, pytest.raises(RowtideError, match="not supported"):
+        dialect.execute("COPY shop.items FROM STDIN (FORMAT binary)")
 
 
 def test_the_proxy_refuses_what_dws_would_or_might(dws):

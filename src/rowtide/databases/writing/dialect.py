@@ -116,6 +116,16 @@ class Dialect(ABC):
         `values` have the type `target.type`, if that is set. Raises `MisfitError`.
         """
 
+    def can_pack(self, target: TargetColumn) -> bool:
+        return False
+
+    def pack(self, values: pa.Array) -> pa.Array:
+        """A faster form than `encode`'s, which only `load` takes, and then for all columns.
+
+        The server does not convert it, so the column must have just the type that `can_pack` was shown.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def literals(self, encoded: pa.Array) -> pa.Array:
         """Encoded values as SQL text. Null stays null."""

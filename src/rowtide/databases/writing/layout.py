@@ -72,6 +72,12 @@ class Layout:
     def encode(self, changes: Changes, names: Sequence[str]) -> list[pa.Array]:
         return [self._encode(changes, name) for name in names]
 
+    def pack(self, changes: Changes, names: Sequence[str]) -> list[pa.Array]:
+        """For `load` alone, in the fastest form that all the columns have."""
+        if changes.literals or not all(self._dialect.can_pack(self.columns[name]) for name in names):
+            return self.encode(changes, names)
+        return [self._dialect.pack(self._encode(changes, name, only_text=True)) for name in names]
+
     def _differences(self) -> list[tuple[str, str]]:
         found = []
         for column in self.route.table.columns:
@@ -96,11 +102,13 @@ class Layout:
             found.append((f"key ({', '.join(self.route.key)})", theirs_keys or "no unique key"))
         return found
 
-    def _encode(self, changes: Changes, name: str) -> pa.Array:
+    def _encode(self, changes: Changes, name: str, *, only_text: bool = False) -> pa.Array:
         target = self.columns[name]
         try:
             values = _converted(plain(changes.rows.column(name)), target)
             _check_length(values, target.length)
+            if only_text and family(values.type) is not Family.TEXT:
+                return values
             encoded = self._dialect.encode(values, target)
             if name in changes.literals:
                 encoded = pc.coalesce(changes.literals[name].cast(encoded.type), encoded)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rowtide.core.collapse import Indices, collapse
 from rowtide.core.errors import DataError, SetupError
-from rowtide.core.events import Changes
+from rowtide.core.events import Changes, Mask
 from rowtide.core.tables import Column
 from rowtide.databases.writing.dialect import Pairs, matching
 from rowtide.databases.writing.keys import differ
@@ -76,9 +76,11 @@ class RowWriter:
             if len(movers := np.flatnonzero(has_moved)):
                 moved = self._complete(net.upserts.take(movers), net.fill_from.take(movers))
         is_hopeful = self._is_hopeful(len(whole))
-        parts = [whole.take(np.flatnonzero(each)) for each in (is_new, ~is_new)] if is_hopeful else [whole]
         with ThreadPoolExecutor(1, "rowtide-encoding") as ahead:  # while the server is busy
-            encoded = [ahead.submit(self._layout.encode, part, self._names) for part in parts]
+            if is_hopeful:
+                encoded = [ahead.submit(self._pack, whole, chosen) for chosen in (is_new, ~is_new)]
+            else:
+                encoded = [ahead.submit(self._layout.encode, whole, self._names)]
             self._delete(Changes.inserts(changes.table, net.deletes))
             self._register(net.upserts)
             if net.fill_from is not None:
@@ -102,6 +104,9 @@ class RowWriter:
         may_differ = self._route.name in self._session.surprising or self._copy.state is CopyState.TRACKED
         return is_possible and not may_differ and rows >= _ROWS_WORTH_TRYING
 
+    def _pack(self, changes: Changes, chosen: Mask) -> list[pa.Array]:
+        return self._layout.pack(changes.take(np.flatnonzero(chosen)), self._names)
+
     def _load_new(self, encoded: Sequence[pa.Array]) -> None:
         """COPY straight into a table is faster than an upsert. It fails if a key is there after all."""
         if not len(encoded[0]):
@@ -109,7 +114,12 @@ class RowWriter:
         self._dialect.execute("SAVEPOINT rowtide_new")
         try:
             self._session.append(self._table, self._layout.quoted(self._names), encoded)
+            # Somebody may have altered a type, and packed values would be misread. Now the table is locked.
+            [today] = self._dialect.describe([self._route.name]).values()
+            is_loaded = today.columns == self._layout.target.columns
         except (RejectedError, SetupError):  # the upsert will meet any fault but a conflict again
+            is_loaded = False
+        if not is_loaded:
             self._dialect.execute("ROLLBACK TO SAVEPOINT rowtide_new")
             self._session.surprising.add(self._route.name)
             self._upsert(encoded)

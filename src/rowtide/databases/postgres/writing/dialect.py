@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from rowtide.core.conversion import Family, family
 from rowtide.core.tables import Column
 from rowtide.databases.postgres.address import Address
 from rowtide.databases.postgres.connection import Connection
-from rowtide.databases.postgres.writing import types, wire
+from rowtide.databases.postgres.writing import binary, types, wire
 from rowtide.databases.postgres.writing.values import array_literal, copy_lines, text_of
 from rowtide.databases.writing.dialect import Dialect, Pairs
 from rowtide.databases.writing.statements import bytes_and_offsets, joined, pieces, value_lists
@@ -138,6 +138,13 @@ class PostgresDialect(Dialect):
     def encode(self, values: pa.Array, target: TargetColumn) -> pa.Array:
         return text_of(values, is_json=target.declared in _JSON).cast(pa.large_string())
 
+    def can_pack(self, target: TargetColumn) -> bool:
+        """Before version 10, a server could be built to keep times as floats."""
+        return self.connection.version >= 100000 and binary.can_hold(target.type)
+
+    def pack(self, values: pa.Array) -> pa.Array:
+        return binary.fields(values)
+
     def literals(self, encoded: pa.Array) -> pa.Array:
         return joined("'", pc.replace_substring(encoded, "'", "''"), "'")
 
@@ -174,8 +181,16 @@ class PostgresDialect(Dialect):
         parts = (
             [column.slice(at, _COPY_ROWS) for column in rows] for at in range(0, len(rows[0]), _COPY_ROWS)
         )
-        lines = (piece for part in parts for piece in pieces(copy_lines(part), _COPY_MESSAGE_BYTES))
-        wire.send(self.connection, f"COPY {table} ({', '.join(columns)}) FROM STDIN", lines)
+        is_packed = pa.types.is_large_binary(rows[0].type)
+        join = binary.tuples if is_packed else copy_lines
+        data = (piece for part in parts for piece in pieces(join(part), _COPY_MESSAGE_BYTES))
+        copy = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
+        if is_packed:
+            wire.send(
+                self.connection, f"{copy} (FORMAT binary)", chain([binary.HEADER], data, [binary.TRAILER])
+            )
+        else:
+            wire.send(self.connection, copy, data)
 
     def update_from(self, table: str, source: str, key: Pairs, values: Pairs) -> str:
         """Through the key's index. The planner takes that for reads from disk, and would scan the table."""

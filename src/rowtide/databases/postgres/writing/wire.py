@@ -1,4 +1,4 @@
-"""Simple queries and text COPY. The driver would use the extended protocol, which not all relatives have."""
+"""Simple queries and COPY. The driver would use the extended protocol, which not all relatives have."""
 
 from collections.abc import Iterable
 
