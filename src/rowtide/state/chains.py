@@ -1,5 +1,7 @@
 """Links the rows that share a key, oldest first, so that they are found and removed without a scan."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rowtide.core.kernels import kernel
@@ -39,6 +41,20 @@ class Chains:
         slots = np.empty(sizes.sum(), np.int64)
         _walk(ids, sizes, self._chains, self._links, slots)
         return np.repeat(np.arange(len(ids)), sizes), slots
+
+    def members_in_parts(self, keys: Keys, limit: int) -> Iterator[tuple[Ints, Ints]]:
+        ids = self._index.find(keys)
+        owners = np.flatnonzero(ids >= 0)
+        ids = ids[owners]
+        sizes, start = self._sizes(ids), 0
+        ends = np.cumsum(sizes)
+        while start < len(ids):
+            before = ends[start] - sizes[start]
+            end = max(int(np.searchsorted(ends, before + limit, side="right")), start + 1)
+            slots = np.empty(ends[end - 1] - before, np.int64)
+            _walk_forwards(ids[start:end], sizes[start:end], self._chains, self._links, slots)
+            yield np.repeat(owners[start:end], sizes[start:end]), slots
+            start = end
 
     def oldest(self, keys: Keys, counts: Ints | int) -> tuple[Ints, Ints]:
         ids = self._index.find(keys)

@@ -17,7 +17,7 @@ class State:
     def __init__(
         self, groups: range, key_width: int, saved: Sequence[SavedInstance], spool: Spool, memory: Memory
     ) -> None:
-        self._groups, self._key_width, self._spool, self._memory = groups, key_width, spool, memory
+        self._groups, self._key_width, self._spool, self.memory = groups, key_width, spool, memory
         self._saved = [
             each for each in saved if each.groups[0] < groups.stop and groups.start < each.groups[1]
         ]
@@ -38,7 +38,7 @@ class State:
 
         The first columns of `schema` are the operator's key: they decide which instance a row moves to.
         """
-        table = StateTable(schema, self._memory, key=key, chain=chain, timed=timed)
+        table = StateTable(schema, self.memory, key=key, chain=chain, timed=timed)
         deltas = Deltas(table, self._spool)
         if [each.groups for each in self._saved] == [(self._groups.start, self._groups.stop)]:
             deltas.resume(self._saved[0].tables.get(name, ()))

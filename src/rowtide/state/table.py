@@ -1,6 +1,6 @@
 """The one kind of keyed state: a table of rows, each at a slot that it keeps until it is removed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -76,6 +76,11 @@ class StateTable:
         """For every row of each key's chain, oldest first: which of `keys` it belongs to, and its slot."""
         assert self._chains is not None
         return self._chains.members(encode(keys), newest=newest)
+
+    def members_in_parts(self, keys: pa.RecordBatch, limit: int) -> Iterator[tuple[Ints, Ints]]:
+        """Like `members`, about `limit` rows at a time. A chain is never split, and no part is empty."""
+        assert self._chains is not None
+        return self._chains.members_in_parts(encode(keys), limit)
 
     def oldest(self, keys: pa.RecordBatch, counts: Ints | int) -> tuple[Ints, Ints]:
         """Like `members`, for at most so many of each chain's oldest rows."""
