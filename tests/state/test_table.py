@@ -156,3 +156,21 @@ def test_state_past_the_budget_lives_in_files(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     with pytest.raises(StateError, match=r"cannot spill to .*missing"):
         memory.zeros(1 << 20, np.int64)
+
+
+def test_a_table_that_shrank_before_a_restart_can_be_saved_again():
+    state = new_state(spool := MemorySpool())
+    table = open_table(state)
+    slots = table.locate(pa.record_batch({"group": ["g"] * 40, "id": range(40)})).slots
+    state.save()
+    table.remove(slots[32:])
+    state = new_state(spool, [state.save()])
+    open_table(state).touch(slots[:8])
+    table = open_table(new_state(spool, [state.save()]))
+    assert sorted(table.read(table.live())["id"].to_pylist()) == list(range(32))
+
+
+def test_a_chain_may_have_columns_beyond_the_key():
+    table = new_state().table("rows", SCHEMA, key=["id"], chain=["group"])
+    slots = table.locate(pa.record_batch({"group": ["a", "b", "a"], "id": [1, 2, 3]})).slots
+    assert table.members(pa.record_batch({"group": ["a"]}))[1].tolist() == slots[::2].tolist()

@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from rowtide.core.errors import DataError
 from rowtide.core.events import Mask
-from rowtide.core.kernels import Bytes, kernel
+from rowtide.core.kernels import Bytes, kernel, prefetch
 from rowtide.state import buffers
 from rowtide.state.memory import Array, Ints, Memory
 
 _GARBAGE_ALLOWED = 1 << 16
+_LOOK_AHEAD = 16
 
 
 class StoredColumn(ABC):
@@ -233,6 +234,8 @@ class _Lists(_Spans):
 def _gather(data: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
     at = 0
     for run in range(len(starts)):
+        if run + _LOOK_AHEAD < len(starts):
+            prefetch(data, starts[run + _LOOK_AHEAD])
         start = starts[run]
         for offset in range(lengths[run]):
             out[at + offset] = data[start + offset]

@@ -53,12 +53,12 @@ class StateTable:
         return len(self._slots)
 
     def locate(self, rows: pa.RecordBatch) -> Located:
-        """Finds each row's key, and makes a row, with only the key set, for each that is new."""
+        """Finds each row's key, and makes a row, with only its key and chain set, for each that is new."""
         assert self._index is not None
-        keys = rows.select(self._key)
-        located = self._index.locate(encode(keys), self._slots.peek(len(keys)))
+        located = self._index.locate(encode(rows.select(self._key)), self._slots.peek(len(rows)))
         if located.is_new.any():
-            self._create(located.slots[located.is_new], take(keys, located.firsts[located.is_new]))
+            fixed = rows.select(list(dict.fromkeys([*self._key, *self._chain])))
+            self._create(located.slots[located.is_new], take(fixed, located.firsts[located.is_new]))
         return located
 
     def append(self, rows: pa.RecordBatch) -> Ints:
@@ -152,7 +152,8 @@ class StateTable:
         return np.flatnonzero(self._is_live)
 
     def are_live(self, slots: Ints) -> Mask:
-        return self._is_live[slots]
+        """A checkpoint may name removed slots beyond all that were loaded from it."""
+        return self._is_live.take(slots, mode="clip") & (slots < len(self._is_live))
 
     def take_changed(self) -> Ints:
         """The slots that were touched or removed since the last call."""
