@@ -34,13 +34,15 @@ class Worker:
     name: str
     feed: Feed
     stage: Stage
-    partition: str
-    """What the circuit calls its rows, unless its reader has partitions."""
+    partition: str | None
+    """What the circuit calls its rows, unless its reader has partitions. None holds event time back."""
 
     def reading(self) -> Reading:
         if self.feed.finished or not self.feed.has_opened:
             return Reading(frozenset() if self.feed.finished else None, self.feed.finished)
-        return Reading(frozenset([self.partition]) if self.feed.partitions is None else self.feed.partitions)
+        if self.feed.partitions is None and self.partition:
+            return Reading(frozenset([self.partition]))
+        return Reading(self.feed.partitions)
 
 
 def list_splits(job: Job, restored: Checkpoint) -> dict[str, Sequence[str]]:
@@ -76,10 +78,13 @@ class Crew:
             count = len(unfinished) if source.plugin.endless else min(len(unfinished), source.parallelism)
             shared_splits = iter(unfinished)
             phase = Phase.STREAMING if source.plugin.endless else Phase.READING
+            # Finite splits come in no order of time. If they moved the watermark, which rows are late would
+            # depend on how they happen to be shared out, so time waits for the end of them all.
+            is_ordered = source.plugin.endless or len(splits) == 1
             for index in range(max(count, 1)):
                 name, graph = f"{source.id}[{index}]", Graph(job, source.id, for_worker=True)
                 # After a restart this worker may read other splits, so it starts a watermark of its own.
-                partition = f"{name}@{self._restored.epoch}"
+                partition = f"{name}@{self._restored.epoch}" if is_ordered else None
                 gate = Gate(partition if READ_PARTITION in context.metadata else None)
                 pace = Throttle(job.settings, stop)
                 feed = Feed(source, context, Backoff(job.settings), pace, shared_splits, states)
