@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rowtide.core.events import Changes, Mask, RowKind
 from rowtide.core.tables import Table
+from rowtide.state.buffers import fixed_values
 from rowtide.state.index import distinct
 from rowtide.state.keys import same_rows
 from rowtide.state.memory import Ints
@@ -36,12 +37,25 @@ def replacements(
         inserts = Changes.inserts(table, new if has.all() else take(new, np.flatnonzero(has)))
         return inserts if met is None else replace(inserts, watermarks=met[has])
     both = had & has
-    differs = ~(both & same_rows(old, new))
+    differs = ~_are_unchanged(old, new, both)
     places = np.flatnonzero(np.stack([had & differs, has & differs], axis=1))
     rows, is_new = places >> 1, places & 1
     kinds = np.where(both[rows], RowKind.UPDATE_BEFORE + is_new, RowKind.DELETE * (1 - is_new))
     values = pa.concat_batches([old, new]).take(rows + is_new * len(old))
     return Changes(table, values, kinds.astype(np.uint8), watermarks=None if met is None else met[rows])
+
+
+def _are_unchanged(old: pa.RecordBatch, new: pa.RecordBatch, among: Mask) -> Mask:
+    """Integers and times are compared first, where they lie, which mostly leaves few rows to encode."""
+    same = among.copy()
+    for ours, theirs in zip(old.columns, new.columns, strict=True):
+        if (pa.types.is_integer(ours.type) or pa.types.is_timestamp(ours.type)) and not theirs.null_count:
+            same &= fixed_values(ours) == fixed_values(theirs)
+    if len(rows := np.flatnonzero(same)) > len(same) // 2:
+        return same & same_rows(old, new)
+    if len(rows):
+        same[rows] = same_rows(take(old, rows), take(new, rows))
+    return same
 
 
 def paired(changes: Changes, key: Sequence[str]) -> Changes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -34,10 +35,14 @@ class EventClock(StatefulOperator):
 
     keeps = "the watermark of each partition"
 
-    def __init__(self, input: Table, time: str, watermark: Expr, idle_timeout_ms: int) -> None:
+    def __init__(
+        self, input: Table, time: str, watermark: Expr, idle_timeout_ms: int, delay_ms: int | None = None
+    ) -> None:
+        """`delay_ms` says that `watermark` is the time less so much, which is far quicker to work out."""
         super().__init__([input], [()], input)
         time_type(input, time)
-        self._time, self._expression, self._idle_timeout_ms = time, watermark, idle_timeout_ms
+        self._time, self._expression, self._delay_ms = time, watermark, delay_ms
+        self._idle_timeout_ms = idle_timeout_ms
 
     @property
     def watches_the_clock(self) -> bool:
@@ -46,8 +51,11 @@ class EventClock(StatefulOperator):
     def needs_metadata(self) -> Collection[str]:
         return [READ_PARTITION]
 
+    @cached_property
+    def _computed(self) -> Computed:
+        return Computed(self.table, {"WATERMARK": self._expression})
+
     def open(self, state: State) -> None:
-        self._computed = Computed(self.table, {"WATERMARK": self._expression})
         self._saved = state.values
         self._saved.setdefault("watermark", BEFORE_TIME)
         self._saved.setdefault("maxima", {})
@@ -62,9 +70,9 @@ class EventClock(StatefulOperator):
         maxima = np.array([known.get(name, BEFORE_TIME) for name in names], np.int64)
         is_active = self._are_active(names, len(heard), tick.now)
         self.is_idle = tick.partitions is not None and self._idle_timeout_ms > 0 and not is_active.any()
-        limit = int(maxima[len(heard) :][is_active[len(heard) :]].min(initial=END_OF_TIME))
-        if tick.partitions is None or not is_active.any():
-            limit = BEFORE_TIME
+        can_move = tick.partitions is not None and is_active.any()
+        waited_for = maxima[len(heard) :][is_active[len(heard) :]]
+        limit = int(waited_for.min(initial=END_OF_TIME)) if can_move else BEFORE_TIME
         met = _advance(self._proposals(changes), of_row, maxima[: len(heard)])
         np.clip(met, self._saved["watermark"], max(limit, self._saved["watermark"]), out=met)
         self._saved.update(watermark=int(met[-1]), maxima=dict(zip(names, maxima.tolist(), strict=True)))
@@ -87,7 +95,10 @@ class EventClock(StatefulOperator):
         """The value of the WATERMARK clause for each row."""
         if not changes:
             return np.empty(0, np.int64)
-        self._require_times(changes)
+        if changes.rows.column(self._time).null_count:
+            self._require_times(changes)
+        elif self._delay_ms is not None:
+            return milliseconds(changes.rows, self._time) - self._delay_ms
         values = self._computed(changes)["WATERMARK"]
         if not values.null_count:
             return milliseconds(pa.record_batch({self._time: values}), self._time)
@@ -98,8 +109,7 @@ class EventClock(StatefulOperator):
 
     def _require_times(self, changes: Changes) -> None:
         """A delete may carry only its key."""
-        times = changes.rows.column(self._time)
-        if times.null_count and (lacks := np.asarray(times.is_null()) & changes.adds).any():
+        if (lacks := np.asarray(changes.rows.column(self._time).is_null()) & changes.adds).any():
             raise DataError(
                 f'{changes.describe_row(int(lacks.argmax()))}: the time attribute "{self._time}" is NULL.',
                 "Put the WATERMARK on a computed column that gives such rows a time with COALESCE.",
