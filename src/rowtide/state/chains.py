@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rowtide.core.kernels import kernel
+from rowtide.core.kernels import kernel, prefetch
 from rowtide.state.index import KeyIndex, Slots
 from rowtide.state.keys import Keys
 from rowtide.state.memory import Array, Ints, Memory
 
 _CHAIN = np.dtype([("first", np.int32), ("last", np.int32), ("size", np.int32)])
 _LINK = np.dtype([("chain", np.int32), ("previous", np.int32), ("next", np.int32)])
+_LOOK_AHEAD = 12
 
 
 class Chains:
@@ -70,6 +71,9 @@ class Chains:
 @kernel
 def _link(slots: Ints, ids: Ints, chains: Array, links: Array) -> None:
     for row in range(len(slots)):
+        if row + 2 * _LOOK_AHEAD < len(slots):
+            prefetch(chains, ids[row + 2 * _LOOK_AHEAD])
+            prefetch(links, chains[ids[row + _LOOK_AHEAD]]["last"])
         chain, link = chains[ids[row]], links[slots[row]]
         link["chain"], link["previous"], link["next"] = ids[row], chain["last"] if chain["size"] else -1, -1
         if chain["size"]:
@@ -117,6 +121,10 @@ def _walk(ids: Ints, sizes: Ints, chains: Array, links: Array, slots: Ints) -> N
 def _walk_forwards(ids: Ints, sizes: Ints, chains: Array, links: Array, slots: Ints) -> None:
     at = 0
     for row in range(len(ids)):
+        if row + _LOOK_AHEAD < len(ids):
+            prefetch(chains, ids[row + _LOOK_AHEAD])
         slot = chains[ids[row]]["first"]
-        for _ in range(sizes[row]):
-            slots[at], slot, at = slot, links[slot]["next"], at + 1
+        for ahead in range(sizes[row]):
+            if ahead:
+                slot = links[slot]["next"]
+            slots[at], at = slot, at + 1

@@ -181,8 +181,12 @@ class _Strings(_Spans):
 
     def _append(self, values: pa.Array) -> Ints:
         data, starts, lengths = buffers.byte_spans(values)
-        self._heap = self._memory.grown(self._heap, self._end + int(lengths.sum()))
-        _gather(data, starts, lengths, self._heap[self._end :])
+        size = int(lengths.sum())
+        self._heap = self._memory.grown(self._heap, self._end + size)
+        if size and not values.null_count:  # so the values lie end to end
+            self._heap[self._end : self._end + size] = data[starts[0] : starts[0] + size]
+        else:
+            _gather(data, starts, lengths, self._heap[self._end :])
         return lengths
 
     def _pack(self, starts: Ints, lengths: Ints) -> None:
