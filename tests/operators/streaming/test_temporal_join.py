@@ -123,3 +123,18 @@ def test_batches_and_restarts_give_what_single_rows_give(seed):
     driver = play(as_of(spec), timeline, chance)
     assert in_milliseconds(driver.result) == row_by_row(timeline, on, pads)
     assert held_rows(driver) <= 3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_in_place_of_a_deduplicated_view_rows_out_of_order_are_no_versions(seed):
+    chance, records, in_order = random.Random(seed), {}, []
+    timeline = random_timeline(
+        chance, lambda _, at: ("+I", chance.randrange(99), chance.choice("xy"), at // 4 * 4)
+    )
+    for side, (symbol, id, key, time), met in timeline:
+        if side:
+            records[key] = max(records.get(key, time), time)
+        in_order.append((side, (symbol, id, "unasked" if side and time < records[key] else key, time), met))
+    join = TemporalJoin(*sides(TIME, right=["b_k"]), on_key("LEFT"), "a_v", "b_v", deduplicates=True)
+    driver = play(join, timeline, chance)
+    assert in_milliseconds(driver.result) == row_by_row(in_order, lambda a, b: True, pads=True)

@@ -10,10 +10,11 @@ from rowtide.core.events import Changes, RowKind
 from rowtide.core.stateful import Tick
 from rowtide.core.tables import Table
 from rowtide.operators.streaming.changelog import signs
-from rowtide.operators.streaming.joins.kinds import LEFT, JoinSpec, joined_table, require_inner_or_left
+from rowtide.operators.streaming.joins.kinds import LEFT, RIGHT, JoinSpec, joined_table, require_inner_or_left
 from rowtide.operators.streaming.joins.pairing import Pairing
-from rowtide.operators.streaming.joins.versions import Versions
+from rowtide.operators.streaming.joins.versions import Records, Versions
 from rowtide.operators.streaming.joins.waiting import Waiting
+from rowtide.operators.streaming.windows.wall_clock import milliseconds
 from rowtide.state.index import distinct
 from rowtide.state.keyed import State
 from rowtide.state.keys import same_rows
@@ -30,7 +31,19 @@ class TemporalJoin(StatefulOperator):
 
     keeps = "the newest version of each row, and what is ahead of the watermark"
 
-    def __init__(self, left: Table, right: Table, spec: JoinSpec, left_time: str, right_time: str) -> None:
+    def __init__(
+        self,
+        left: Table,
+        right: Table,
+        spec: JoinSpec,
+        left_time: str,
+        right_time: str,
+        *,
+        deduplicates: bool = False,
+    ) -> None:
+        """With `deduplicates` it stands in for a view of each key's last row by time, whose input `right` is:
+        a row that is older than an earlier one of its key is no version.
+        """
         require_inner_or_left("A temporal join", spec)
         if not right.primary_key or not set(right.primary_key) <= set(spec.right_key):
             raise JobError(
@@ -42,6 +55,7 @@ class TemporalJoin(StatefulOperator):
         table = joined_table(left, right, spec, left.contents)
         super().__init__([left, right], [left_key, right.primary_key], table)
         self._spec, self._times = spec, (left_time, right_time)
+        self._deduplicates = deduplicates
 
     def open(self, state: State) -> None:
         self._pairing = Pairing(self.inputs, self._spec, self.table)
@@ -49,10 +63,14 @@ class TemporalJoin(StatefulOperator):
             Waiting(state, *each)
             for each in zip(("left", "right"), self.inputs, self.keys, self._times, strict=True)
         )
-        self._versions = Versions(state, self.inputs[1], self.ttl)
+        self._versions = Versions(state, self.inputs[RIGHT], self.ttl)
+        self._records = Records(state, self.inputs[RIGHT], self.ttl) if self._deduplicates else None
 
     def step(self, inputs: Sequence[Changes], tick: Tick) -> Changes | None:
         left, right = inputs
+        if self._records and right:
+            times = milliseconds(right.rows, self._times[RIGHT])
+            right = right.filter(self._records.reached(right.rows, times, tick.now))
         self._versions.expire(tick.now)
         for waiting, changes, key in zip(
             (self._left, self._right), (left, self._as_versions(right)), self.keys, strict=True
@@ -77,7 +95,11 @@ class TemporalJoin(StatefulOperator):
         """The first half of an update is left out. Any other retraction ends a version, at its own time."""
         if changes.adds.all():
             return changes
-        keys, kinds, is_half = changes.rows.select(self.keys[1]), changes.kinds, np.zeros(len(changes), bool)
+        keys, kinds, is_half = (
+            changes.rows.select(self.keys[RIGHT]),
+            changes.kinds,
+            np.zeros(len(changes), bool),
+        )
         is_half[:-1] = (kinds[:-1] == RowKind.UPDATE_BEFORE) & (kinds[1:] == RowKind.UPDATE_AFTER)
         is_half[:-1] &= same_rows(keys[:-1], keys[1:])
         return changes.filter(~is_half)

@@ -6,10 +6,12 @@ import pyarrow as pa
 from rowtide.core.events import Mask
 from rowtide.core.stateful import BEFORE_TIME
 from rowtide.core.tables import Table
+from rowtide.operators.streaming.held_rows import key_first
 from rowtide.operators.streaming.joins.waiting import Due
 from rowtide.state.index import distinct
 from rowtide.state.keyed import State
 from rowtide.state.memory import Ints
+from rowtide.state.table import NEVER
 
 _TIME, _EXISTS = "$time", "$exists"
 
@@ -19,9 +21,8 @@ class Versions:
 
     def __init__(self, state: State, input: Table, ttl: int) -> None:
         self._names, self._key, self._ttl = input.names, list(input.primary_key), ttl
-        fields = [input.schema.field(name) for name in dict.fromkeys([*self._key, *input.names])]
-        fields += [pa.field(_TIME, pa.int64(), False), pa.field(_EXISTS, pa.bool_(), False)]
-        self._table = state.table("versions", pa.schema(fields), key=self._key, timed=True)
+        schema = key_first(input, self._key, _TIME, _EXISTS)
+        self._table = state.table("versions", schema, key=self._key, timed=True)
 
     def expire(self, now: int) -> None:
         if self._ttl:
@@ -47,7 +48,7 @@ class Versions:
         had = slots >= 0
         owners = np.concatenate([np.arange(len(slots)), news_groups])
         times = np.concatenate([np.where(had, self._table.numbers(_TIME)[slots], BEFORE_TIME), news.times])
-        exists = np.concatenate([had & self._table.numbers(_EXISTS)[slots], news.changes.adds])
+        exists = np.concatenate([had & (self._table.numbers(_EXISTS)[slots] > 0), news.changes.adds])
         moments = np.concatenate([np.full(len(slots), BEFORE_TIME), news.moments])
         met, newest = _newest(owners, times, moments, asking_groups, asking.moments)
 
@@ -64,6 +65,30 @@ class Versions:
             self._table.numbers(_TIME)[slots], self._table.numbers(_EXISTS)[slots] = times, exists
             if self._ttl:
                 self._table.schedule(slots, now + self._ttl)
+
+
+class Records:
+    """The latest time that each key's rows have had."""
+
+    def __init__(self, state: State, input: Table, ttl: int) -> None:
+        key, self._ttl = input.primary_key, ttl
+        schema = pa.schema([*map(input.schema.field, key), pa.field(_TIME, pa.int64(), False)])
+        self._table = state.table("records", schema, key=key, timed=True)
+
+    def reached(self, rows: pa.RecordBatch, times: Ints, now: int) -> Mask:
+        """Which rows are at least as new as all that came before them under their key."""
+        if self._ttl:
+            self._table.remove(self._table.due(now))
+        located = self._table.locate(rows)
+        slots, records = located.slots[located.of_row], self._table.numbers(_TIME)
+        records[located.slots[located.is_new]] = BEFORE_TIME
+        ranks, order = np.empty(len(rows), np.int64), np.argsort(slots, kind="stable")
+        ranks[np.lexsort([times, slots])] = np.arange(len(rows))
+        has_reached = times >= records[slots]
+        has_reached[order] &= ranks[order] == np.maximum.accumulate(ranks[order])
+        np.maximum.at(records, slots, times)
+        self._table.schedule(located.slots, now + self._ttl if self._ttl else NEVER)
+        return has_reached
 
 
 def _newest(
