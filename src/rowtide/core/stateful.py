@@ -36,7 +36,9 @@ class SavedOperator:
     meaning: Mapping[str, str]
     """What the state is the state of. A job that differs in this cannot use it."""
     columns: Mapping[str, str]
-    """The types of the columns that it was given."""
+    """The types of the columns that it holds."""
+    declared: Sequence[str] = ()
+    """The columns of the tables that its query read. Any other was NULL in every row so far."""
     watermarks: tuple[int, int] = (BEFORE_TIME, BEFORE_TIME)
     """Of its input and its output."""
     instances: Sequence[SavedInstance] = ()

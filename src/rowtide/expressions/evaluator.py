@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from rowtide.core.errors import JobError
 from rowtide.expressions import engine
-from rowtide.expressions.expr import Expr, Kernel
+from rowtide.expressions.expr import Expr, Kernel, sql_name
 from rowtide.expressions.types import BIGINT, DAY_TIME, TIME, sql_type, working_type
 
 POSITIONS = "\0positions"
@@ -78,7 +78,7 @@ class Evaluator:
         self._expressions = {**expressions, POSITIONS: Expr(BIGINT, "n")} if where else expressions
         parts = [*expressions.values(), *filter(None, [where])]
         used = frozenset().union(*(each.columns for each in parts))
-        self._inputs = [index for index, name in enumerate(schema.names) if name in used]
+        self._inputs = {sql_name(name): schema.names.index(name) for name in sorted(used)}
         self._kernels = frozenset().union(*(each.kernels for each in parts))
         self._slot = _Slot()
         self._bound: tuple[duckdb.DuckDBPyConnection, duckdb.DuckDBPyRelation] | None = None
@@ -99,7 +99,7 @@ class Evaluator:
 
     def _query(self, rows: pa.RecordBatch) -> duckdb.DuckDBPyRelation:
         """Kept from batch to batch, since binding it takes as long as running it on 20,000 rows."""
-        columns = {f"c{index}": _working(rows.column(index)) for index in self._inputs}
+        columns = {name: _working(rows.column(index)) for name, index in self._inputs.items()}
         self._slot.rows = pa.table({**columns, "n": np.arange(len(rows))})
         connection = _session.connection(self._kernels)
         if self._bound is None or self._bound[0] is not connection:

@@ -1,10 +1,11 @@
 """A typed expression, held as DuckDB SQL, and the ways to build one from others.
 
-Users' text reaches that SQL only through `literal`, and columns only by their position.
+Users' text reaches that SQL only through `literal`, and columns only by a digest of their names.
 """
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Callable
@@ -64,9 +65,12 @@ class Expr:
 
 
 def column(schema: pa.Schema, name: str) -> Expr:
-    index = schema.names.index(name)
-    data_type = working_type(schema.field(index).type)
-    return Expr(data_type, f"CAST(c{index} AS {sql_type(data_type)})", frozenset([name]))
+    data_type = working_type(schema.field(schema.names.index(name)).type)
+    return Expr(data_type, f"CAST({sql_name(name)} AS {sql_type(data_type)})", frozenset([name]))
+
+
+def sql_name(name: str) -> str:
+    return "c" + hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=6).hexdigest()
 
 
 def literal(value: Any, data_type: pa.DataType | None = None) -> Expr:

@@ -73,16 +73,21 @@ def _changed_queries(job: Job, checkpoint: Checkpoint) -> Iterator[Finding]:
 
 def _require_same(node: Node[Operator[Any]], saved: SavedOperator) -> None:
     assert isinstance(node.plugin, StatefulOperator)
-    planned = node.plugin.unstarted
-    differences = [
-        f"its {label} was {saved.meaning.get(label) or 'none'}, and is now {planned.meaning.get(label) or 'none'}"
-        for label in {**saved.meaning, **planned.meaning}
-        if saved.meaning.get(label, "") != planned.meaning.get(label, "")
-    ] + [
-        f"the column {name} was {saved.columns[name]}, and is now {kind}"
-        for name, kind in planned.columns.items()
-        if saved.columns.get(name, kind) != kind
-    ]
+    differences = list(_differences(node.plugin, saved))
     if differences:
         message = f"The step {node.id} cannot resume from its checkpoint: {'; '.join(differences)}."
         raise StateError(message, _WAYS_FORWARD, code=_CODE)
+
+
+def _differences(operator: StatefulOperator, saved: SavedOperator) -> Iterator[str]:
+    planned = operator.unstarted
+    for label in {**saved.meaning, **planned.meaning}:
+        before, now = (each.meaning.get(label) or "none" for each in (saved, planned))
+        if before != now:
+            yield f"its {label} was {before}, and is now {now}"
+    for name, kind in planned.columns.items():
+        origins = set(operator.origins[name])
+        if name not in saved.columns and (not origins or origins.intersection(saved.declared)):
+            yield f"it has not kept {name} of the earlier rows"
+        elif saved.columns.get(name, kind) != kind:
+            yield f"the column {name} was {saved.columns[name]}, and is now {kind}"

@@ -41,8 +41,8 @@ class Gate:
             case Truncate() | CopyBegin(reason=CopyReason.RESYNC):
                 what = "was truncated" if isinstance(event, Truncate) else "has to be copied again"
                 raise DataError(
-                    f"Table {event.table.source.table} {what}, and the queries that aggregate, join or rank it "
-                    "cannot take its earlier rows back.",
+                    f"Table {event.table.source.table} {what}, and the queries that aggregate, join or rank "
+                    "it cannot take its earlier rows back.",
                     "Empty their targets, and run with --fresh to work the results out again.",
                     code="recopy",
                 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rowtide.core.events import Changes, Event, Mask, TableAdded
@@ -34,6 +34,10 @@ class StatefulOperator(PlannedOperator):
         self.inputs, self.keys = tuple(inputs), tuple(tuple(key) for key in keys)
         self.meaning: Mapping[str, str] = {}
         """Set by the planner: the parts of the query that the state depends on, each under a label."""
+        self.origins: Mapping[str, Collection[str]] = {}
+        """Set by the planner: for each column that it holds, any declared ones without which it is NULL."""
+        self.declared: Sequence[str] = ()
+        """Set by the planner: the columns of the tables that the query reads."""
         self.ttl = 0
         """Set by the planner: milliseconds to keep state that no watermark clears. 0 is for ever."""
         self.is_idle = False
@@ -49,8 +53,9 @@ class StatefulOperator(PlannedOperator):
     @property
     def unstarted(self) -> SavedOperator:
         """What a checkpoint must agree with."""
-        columns = {each.name: type_name(each.type) for table in self.inputs for each in table.columns}
-        return SavedOperator(dict(self.meaning), columns)
+        held = (each for table in (*self.inputs, self.table) for each in table.columns)
+        columns = {each.name: type_name(each.type) for each in held if each.name in self.origins}
+        return SavedOperator(dict(self.meaning), columns, self.declared)
 
     def process(self, event: Event) -> Iterable[Event]:
         """Only for checking a job."""

@@ -51,10 +51,11 @@ class TableConfig(Options):
         default=Materialization.AUTO,
         doc="Whether rows that share a sink's key are kept, to fall back on.",
     )
-    requires_on_conflict: bool = option(
+    requires_on_conflict: bool | None = option(
         "table.exec.sink.require-on-conflict",
-        default=True,
-        doc="Whether an updating query with another key than its sink's needs ON CONFLICT.",
+        default=None,
+        doc="Whether an updating query with another key than its sink's needs ON CONFLICT. "
+        "By default it runs without, and is warned of.",
     )
     parallelism: int = option(
         "parallelism.default",
