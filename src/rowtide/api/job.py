@@ -143,7 +143,7 @@ def _with_new_plugins(job: plan.Job) -> plan.Job:
     """A plugin may remember what it found, such as a folder's files, which the next run must find anew."""
 
     def renewed(nodes: Sequence[plan.Node[Any]]) -> list[plan.Node[Any]]:
-        return [replace(node, plugin=type(node.plugin)(node.plugin.options)) for node in nodes]
+        return [replace(node, plugin=node.plugin.renewed()) for node in nodes]
 
     return replace(job, sources=renewed(job.sources), sinks=renewed(job.sinks))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from rowtide.core.errors import Finding, JobError, did_you_mean
 from rowtide.core.missing_plugins import explain_missing
@@ -34,6 +34,10 @@ class Plugin(Generic[OptionsT]):
         self.options = options
         self.job_settings = JobSettings()
         """Replaced by the job that takes this step in."""
+
+    def renewed(self) -> Self:
+        """One like it for another run, which remembers nothing that this one has found."""
+        return type(self)(self.options)
 
     def label(self) -> str:
         """Tells this step from others of its plugin in the job's state, so it must outlive harmless edits."""

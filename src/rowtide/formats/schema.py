@@ -100,6 +100,16 @@ class DeclaredSchema(Options):
     schema_first: bool = option("schema_first", default=False, doc="Two parts mean `schema.table`.")
     comment: Text | None = option("comment", default=None, doc="Describes the table.")
 
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """For a front door that has its own way to declare columns and a key."""
+        schema = cls.model_construct(
+            declared_columns=[DeclaredColumn.model_construct(name=name) for name in table.names],
+            primary_key=PrimaryKey.model_construct(columns=table.primary_key) if table.primary_key else None,
+        )
+        schema.__dict__["columns"] = table.columns
+        return schema
+
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         if self.fields:

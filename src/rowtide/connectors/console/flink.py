@@ -1,5 +1,7 @@
 """Flink SQL's `print` connector: a line such as `+I[1, ada]` for each change."""
 
+from typing import Self
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,6 +27,9 @@ class PrintSink(Sink[PrintOptions]):
     def __init__(self, options: PrintOptions, parallelism: int) -> None:
         super().__init__(options)
         self._parallelism = parallelism
+
+    def renewed(self) -> Self:
+        return type(self)(self.options, self._parallelism)
 
     def open(self, context: SinkContext) -> Target:
         return PrintTarget(self.options, self._parallelism)

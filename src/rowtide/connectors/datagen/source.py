@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +35,9 @@ class DatagenSource(Source[DatagenOptions]):
         self.table, self.fields = table, Fields(table, rules)
         limits = [*self.fields.sequence_lengths, options.count]
         self.count = min((limit for limit in limits if limit is not None), default=None)
+
+    def renewed(self) -> Self:
+        return self
 
     @property
     def endless(self) -> bool:

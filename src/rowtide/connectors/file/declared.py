@@ -3,10 +3,11 @@
 import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -83,6 +84,11 @@ class FilesystemSource(Source[FilesystemOptions]):
         given = Block({"path": options.path, "file_format_type": options.format}, options.location_of("path"))
         given |= {"parse_partition_from_path": False, "file_filter_pattern": options.pattern}
         self._files = FileTableOptions.parse(given, "filesystem")
+
+    def renewed(self) -> Self:
+        new = copy(self)
+        vars(new).pop("_folder", None)
+        return new
 
     @property
     def endless(self) -> bool:

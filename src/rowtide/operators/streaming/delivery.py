@@ -51,7 +51,6 @@ class Delivery(PlannedOperator):
             table=self.table,
             rows=pa.record_batch(columns, self.table.schema),
             absent={column.name: changes.absent[name] for name, column in pairs if name in changes.absent},
-            copied=changes.copied and not self._is_shared,
         )
 
     def _values(self, values: pa.Array, column: Column) -> pa.Array:

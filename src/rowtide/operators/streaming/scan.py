@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -46,42 +46,40 @@ class Intake:
 
 
 class Scan(PlannedOperator):
-    """Its columns never change. A table declared as inserts takes every change as a new row."""
+    """Its columns never change. A table declared as inserts takes every change as a new row.
+
+    The rows of a first copy are plain inserts, since an INSERT leaves the other rows of its target alone.
+    """
 
     def __init__(self, table: Table, intake: Intake) -> None:
         super().__init__(table)
         self._intake = intake
         self._names: dict[TableId, tuple[Table, dict[str, str]]] = {}
-        self._backfilled: set[TableId] = set()
+        self._copies: dict[TableId, CopyReason] = {}
 
     def for_worker(self) -> Self:
         own = super().for_worker()
-        own._names, own._backfilled = {}, set()
+        own._names, own._copies = {}, {}
         return own
 
     def process(self, event: Event) -> Iterable[Event]:
         if self._intake.selects and not self._intake.selects(event.table.id):
             return
+        if isinstance(event, CopyBegin):
+            self._copies[event.table.id] = event.reason
         match event:
             case Changes():
-                if not (event.copied and event.table.id in self._backfilled):
+                # A backfill has the same rows again, for a change of schema.
+                if not (event.copied and self._copies.get(event.table.id) is CopyReason.BACKFILL):
                     yield self._declared(event)
             case TableAdded() | SchemaChange():
                 self._match(event.table)
                 if isinstance(event, TableAdded):
                     yield TableAdded(self.table)
-            case CopyBegin(reason=CopyReason.BACKFILL):  # the same rows again, for a change of schema
-                self._backfilled.add(event.table.id)
-            case CopyEnd(reason=CopyReason.BACKFILL):
-                self._backfilled.discard(event.table.id)
-            case _:
-                if isinstance(event, CopyBegin):
-                    self._backfilled.discard(event.table.id)
-                if self.table.contents is not Contents.CHANGELOG:
-                    return
-                if self._intake.has_shards:
-                    refuse_to_replace_part(event, self.table)
-                else:
+            case Truncate() | CopyBegin(reason=CopyReason.RESYNC) | CopyEnd(reason=CopyReason.RESYNC):
+                if self.table.contents is Contents.CHANGELOG:
+                    if self._intake.has_shards:
+                        refuse_to_replace_part(event, self.table)
                     yield replace(event, table=self.table)
 
     def columns_of(self, source: Table, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -101,7 +99,9 @@ class Scan(PlannedOperator):
             rows=pa.record_batch(columns, self.table.schema),
             kinds=changes.kinds if is_changelog else np.zeros(len(changes), np.uint8),
             absent=absent,
-            copied=changes.copied and is_changelog and not self._intake.has_shards,
+            copied=changes.copied
+            and is_changelog
+            and self._copies.get(changes.table.id) is CopyReason.RESYNC,
         )
 
     def _values(self, changes: Changes, column: Column, name: str | None) -> pa.Array:
@@ -151,9 +151,8 @@ class Scan(PlannedOperator):
             raise DataError(message, fix or "Have the source send whole old rows.", code="partial-rows")
 
 
-def refuse_to_replace_part(event: Truncate | CopyBegin | CopyEnd, whole: Table) -> None:
-    """Where rows from several places are mixed, only a first copy can go on: it replaces nothing."""
-    if isinstance(event, Truncate) or event.reason is CopyReason.RESYNC:
-        what = "was truncated" if isinstance(event, Truncate) else "is being copied again"
-        message = f"A table that feeds {whole.id} {what}, and its rows cannot be told from the others there."
-        raise DataError(message, "Empty the targets, and run with --fresh.", code="second-copy")
+def refuse_to_replace_part(event: Truncate | CopyBegin | CopyEnd, whole: Table) -> NoReturn:
+    """For a table in which rows from several places are mixed."""
+    what = "was truncated" if isinstance(event, Truncate) else "is being copied again"
+    message = f"A table that feeds {whole.id} {what}, and its rows cannot be told from the others there."
+    raise DataError(message, "Empty the targets, and run with --fresh.", code="second-copy")

@@ -1,5 +1,6 @@
 """How one table becomes documents."""
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from rowtide.core.events import Changes
 from rowtide.core.placeholders import fill_list
 from rowtide.core.save_modes import DataSaveMode, SchemaSaveMode
 from rowtide.core.tables import Contents, Table
+from rowtide.formats.messages import FormatOptions
 from rowtide.formats.writers.json_lines import JsonLines
 from rowtide.formats.writers.protocol import is_list
 from rowtide.formats.writers.values import concat, is_bytes, is_text
@@ -58,6 +60,10 @@ class Layout:
         stored = [column for column in table.columns if [column.name] != self.key or column.name != "_id"]
         self.properties = {column.name: field_mapping(column.type) for column in stored}
         self._check(options)
+        self._encoder = None
+        if options.format_options:
+            body = replace(table, columns=tuple(stored), primary_key=())
+            self._encoder = FormatOptions.parse(options.format_options, "format_options").encoder(body)
 
     @property
     def address(self) -> list[tuple[int, object]]:
@@ -104,9 +110,14 @@ class Layout:
         if not self.index.fixed:
             is_bad = pc.invert(pc.match_substring_regex(indices, f"^{INDEX_NAME}$"))
             _refuse(changes, is_bad, f"{', '.join(self.index.columns)} cannot name an index", INDEX_RULE)
-        bodies = JsonLines().lines(rows.select(list(self.properties))) if self.properties else "{}"
+        bodies = self._bodies(rows.select(list(self.properties))) if self.properties else "{}"
         bodies = pc.if_else(pa.array(changes.adds), bodies, pa.scalar(None, pa.string()))
         return pa.record_batch({"index": indices, "id": self._ids(changes), "body": bodies})
+
+    def _bodies(self, rows: pa.RecordBatch) -> pa.Array:
+        if not self._encoder:
+            return JsonLines().lines(rows)
+        return self._encoder.encode(Changes.inserts(self._encoder.table, rows)).payloads.view(pa.string())
 
     def _ids(self, changes: Changes) -> pa.Array:
         if not self.key:

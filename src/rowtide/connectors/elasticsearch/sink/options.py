@@ -1,7 +1,7 @@
 """The sink's options, in SeaTunnel's spellings and Flink's."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from rowtide.connectors.elasticsearch.options import ClusterOptions
 from rowtide.core.options import Choice, CommaList, Text, option
@@ -39,6 +39,11 @@ class ElasticsearchSinkOptions(ClusterOptions):
         "key_delimiter", "document-id.key-delimiter", default="_", doc="Joins the parts of an id."
     )
     format: Literal["json"] = option("format", default="json", doc="Documents are JSON.")
+    format_options: dict[str, Any] = option(
+        "format_options",
+        default={},
+        doc="Options of the message format `json`, without a prefix. With them, it writes the documents.",
+    )
     schema_save_mode: SchemaSaveMode = option(
         "schema_save_mode",
         default=SchemaSaveMode.CREATE_SCHEMA_WHEN_NOT_EXIST,

@@ -17,9 +17,10 @@ from rowtide.core.options import Block, Options, subset
 from rowtide.core.sink import Sink
 from rowtide.core.tables import Contents
 from rowtide.formats.messages import FormatOptions, find_format
+from rowtide.frontends.flinksql.blocks import merged, names_of, renamed, without
 from rowtide.frontends.flinksql.connectors.formats import format_block, format_names
 from rowtide.frontends.flinksql.connectors.protocol import Connector, Mode, Reading, Writing
-from rowtide.frontends.flinksql.connectors.use import Use, merged, names_of, renamed, without
+from rowtide.frontends.flinksql.connectors.use import Use
 from rowtide.operators.streaming.scan import Intake
 
 _LINES = ("csv", "json", "raw", "debezium-json", "canal-json", "maxwell-json", "ogg-json")

@@ -2,7 +2,8 @@
 
 from rowtide.core.options import Block
 from rowtide.formats.messages import Format, FormatOptions, find_format
-from rowtide.frontends.flinksql.connectors.use import Use, merged, under
+from rowtide.frontends.flinksql.blocks import merged, under
+from rowtide.frontends.flinksql.connectors.use import Use
 
 _DEFAULTS = {"coerces": True, "plain_decimals": False, "scientific_decimals": True, "split_updates": True}
 

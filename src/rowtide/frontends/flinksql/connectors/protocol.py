@@ -33,6 +33,8 @@ class Reading:
     """Names the source, if it is not this table's own."""
     key: tuple[str, ...] | None = None
     """If it is not the declared one."""
+    partial_rows: str | None = None
+    """Of upserts, whose deletes have only a key: how to get whole rows."""
 
 
 @dataclass(frozen=True)

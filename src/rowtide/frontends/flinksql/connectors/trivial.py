@@ -6,8 +6,9 @@ from rowtide.connectors.blackhole import BlackholeSink
 from rowtide.connectors.console.flink import PrintOptions, PrintSink
 from rowtide.connectors.datagen import DatagenOptions, DatagenSource
 from rowtide.core.options import Options
+from rowtide.frontends.flinksql.blocks import without
 from rowtide.frontends.flinksql.connectors.protocol import Connector, Mode, Reading, Writing
-from rowtide.frontends.flinksql.connectors.use import Use, without
+from rowtide.frontends.flinksql.connectors.use import Use
 
 
 class Datagen(Connector):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
-from rowtide.core.errors import Finding, JobError, did_you_mean
+from rowtide.core.errors import Finding, JobError, Severity, did_you_mean
 from rowtide.core.options import Block, Options, Text, locate, option, subset
 from rowtide.core.quantities import Duration
 from rowtide.core.tables import Column, Contents, Table, TableId
+from rowtide.frontends.flinksql.blocks import merged, names_of, without
 from rowtide.frontends.flinksql.script import PhysicalColumn, StoredColumn, TableConfig, TableDefinition
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -32,38 +33,6 @@ class CommonOptions(Options):
     )
     readers: int | None = option("scan.parallelism", default=None, ge=1, le=1024, doc="How many may read.")
     writers: int | None = option("sink.parallelism", default=None, ge=1, le=1024, doc="How many may write.")
-
-
-def names_of(*models: type[Options]) -> set[str]:
-    spelled = {name for model in models for names in model.spellings().values() for name in names}
-    return spelled.union(*(model.inapplicable for model in models))
-
-
-def without(block: Block, names: Collection[str] = (), prefixes: tuple[str, ...] = ()) -> Block:
-    return subset(block, [key for key in block if key not in names and not key.startswith(prefixes)])
-
-
-def under(block: Block, prefix: str) -> Block:
-    """The options that begin with `prefix`, without it."""
-    return renamed(block, {key: key.removeprefix(prefix) for key in block if key.startswith(prefix)})
-
-
-def renamed(block: Block, names: Mapping[str, str]) -> Block:
-    """Only those in `names`. They still know where they were written."""
-    part = Block({new: block[old] for old, new in names.items() if old in block}, block.location)
-    part.key_locations = {
-        new: block.key_locations[old] for old, new in names.items() if old in block.key_locations
-    }
-    return part
-
-
-def merged(*parts: Mapping[str, Any]) -> Block:
-    """Later ones win."""
-    whole = Block(location=next(filter(None, map(locate, parts)), None))
-    for part in parts:
-        whole |= part
-        whole.key_locations |= part.key_locations if isinstance(part, Block) else {}
-    return whole
 
 
 @dataclass(frozen=True)
@@ -101,8 +70,20 @@ class Use:
                 if finding.code == "unknown-option":
                     message = finding.message.replace("; it is ignored", "")
                     raise JobError(message, finding.fix, location=finding.location, code=finding.code)
-                if finding not in self.findings:
-                    self.findings.append(finding)
+                self._report(finding)
+
+    def note(self, key: str, reason: str) -> None:
+        """Says that an option has no effect, if it is given."""
+        if key in self.options:
+            message, location = (
+                f'{self.connector}: "{key}" has no effect: {reason}.',
+                locate(self.written, key),
+            )
+            self._report(Finding("inapplicable-option", Severity.NOTE, message, "Remove it.", location))
+
+    def _report(self, finding: Finding) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
 
     def allow(self, names: Collection[str], prefixes: tuple[str, ...] = ()) -> None:
         """Refuses all other options."""

@@ -14,6 +14,7 @@ from rowtide.core.lookup import Lookup
 from rowtide.core.operator import PlannedOperator
 from rowtide.core.options import Block, locate
 from rowtide.core.plan import Node
+from rowtide.core.settings import JobMode, JobSettings
 from rowtide.core.sink import Sink
 from rowtide.core.source import Source
 from rowtide.core.tables import Contents, Table
@@ -27,8 +28,16 @@ from rowtide.operators.streaming.scan import Scan
 _CONNECTORS = {
     "blackhole": "trivial:Blackhole",
     "datagen": "trivial:Datagen",
+    "elasticsearch-7": "elasticsearch:Elasticsearch",
     "filesystem": "filesystem:Filesystem",
+    "hbase-2.2": "hbase:Hbase",
+    "iceberg": "iceberg:Iceberg",
+    "jdbc": "jdbc:Jdbc",
+    "kafka": "kafka:Kafka",
+    "mysql-cdc": "mysql_cdc:MySqlCdc",
+    "postgres-cdc": "postgres_cdc:PostgresCdc",
     "print": "trivial:Print",
+    "upsert-kafka": "kafka:UpsertKafka",
 }
 """Each is imported when a script uses it."""
 _SECRET = re.compile("password|secret|token|credential|jaas|user-info|url")
@@ -59,7 +68,7 @@ class _Written:
     use: Use
     writing: Writing
     target: Target
-    inputs: list[str] = field(default_factory=list)
+    inputs: dict[str, Delivery] = field(default_factory=dict)
 
 
 class Connectors:
@@ -91,8 +100,7 @@ class Connectors:
         """`add` puts an operator below the query, and gives its id. This gives the sink's."""
         written, config = self._written_by(insert), insert.query.config
         is_shared = sum(each.table is insert.table for each in self._script.inserts) > 1
-        mode = written.target.mode
-        changes = mode is not Mode.INSERTS and (is_shared or input.contents is Contents.CHANGELOG)
+        changes = Contents.CHANGELOG in (input.contents, *(d.table.contents for d in written.inputs.values()))
         table = written.writing.table or written.target.table
         table = replace(table, contents=Contents.CHANGELOG if changes else Contents.INSERTS)
         pairs = zip(written.use.writable, table.names, strict=True)
@@ -102,15 +110,21 @@ class Connectors:
             [name for column, name in pairs if column.type.is_fixed],
             config.zone,
         )
-        written.inputs.append(add(Delivery(table, enforcement, is_shared=is_shared).at(insert.location)))
+        for earlier in written.inputs.values():  # the sink sees one table
+            earlier.table = table
+        delivery = Delivery(table, enforcement, is_shared=is_shared).at(insert.location)
+        written.inputs[add(delivery)] = delivery
         return written.id
 
     def sources(self) -> list[Node[Source[Any]]]:
+        """Each is set up for a streaming job, so that `endless` tells whether the script needs one."""
         nodes = []
         for name, (use, reading) in self._read.items():
             with self._using(use):
                 parallelism = use.common.readers or use.config.parallelism
-                nodes.append(Node(name, use.connector, reading.source(), (), parallelism))
+                source = reading.source()
+                source.job_settings = JobSettings.parse({"job.mode": JobMode.STREAMING}, "SET")
+                nodes.append(Node(name, use.connector, source, (), parallelism))
         return nodes
 
     def sinks(self) -> list[Node[Sink[Any]]]:
@@ -131,7 +145,8 @@ class Connectors:
         self._read.setdefault(name, (use, reading))
         contents = Contents.INSERTS if reading.mode is Mode.INSERTS else Contents.CHANGELOG
         table = use.table(use.definition.stored, contents)
-        table = table if reading.key is None else replace(table, primary_key=reading.key)
+        key = table.primary_key if reading.key is None else reading.key
+        table = replace(table, primary_key=key, partial_rows=reading.partial_rows)
         scan = Scan(table, replace(reading.intake, zone=reading.intake.zone or use.config.zone))
         idle_s = (use.common if "idle_timeout" in use.common.model_fields_set else use.config).idle_timeout
         return Feed(name, scan.at(use.definition.location), reading.mode, round(idle_s * 1000))

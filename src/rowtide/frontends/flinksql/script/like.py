@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rowtide.core.errors import Location
 from rowtide.core.options import Block, locate
+from rowtide.frontends.flinksql.blocks import merged
 from rowtide.frontends.flinksql.script.columns import bad_table
 from rowtide.frontends.flinksql.script.definitions import (
     ColumnDefinition,
@@ -12,7 +13,6 @@ from rowtide.frontends.flinksql.script.definitions import (
     MetadataColumn,
     TableDefinition,
 )
-from rowtide.frontends.flinksql.script.properties import overlaid
 from rowtide.frontends.flinksql.script.statements import Statement
 
 _INCLUDING, _EXCLUDING, _OVERWRITING = "INCLUDING", "EXCLUDING", "OVERWRITING"
@@ -56,7 +56,7 @@ def inherit(table: TableDefinition, base: TableDefinition, rules: Rules) -> Tabl
     table = replace(table, columns=tuple(columns.values()))
     shared = next((key for key in table.options if key in base.options), None)
     if inherits("OPTIONS", shared, f"the option '{shared}'", locate(table.options, shared)):
-        options = overlaid(Block(location=table.options.location), base.options, table.options)
+        options = merged(Block(location=table.options.location), base.options, table.options)
         table = replace(table, options=options)
     if inherits("WATERMARKS", table.watermark and base.watermark, "a watermark", table.location):
         table = replace(table, watermark=table.watermark or base.watermark)

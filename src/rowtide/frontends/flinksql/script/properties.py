@@ -24,14 +24,6 @@ def read_properties(statement: Statement) -> Block:
     return block
 
 
-def overlaid(base: Block, *others: Block) -> Block:
-    merged = Block(location=base.location)
-    for block in (base, *others):
-        merged |= block
-        merged.key_locations |= block.key_locations
-    return merged
-
-
 def hint_options(hints: Iterable[exp.Expr] | None) -> Block:
     """From the hints that follow a table's name in a query."""
     block = Block()

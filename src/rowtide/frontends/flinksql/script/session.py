@@ -6,11 +6,12 @@ from dataclasses import replace
 from rowtide.core.errors import Finding, JobError, Location, Severity
 from rowtide.core.options import Block
 from rowtide.expressions.dialects.flink import parse_expression, parse_query
+from rowtide.frontends.flinksql.blocks import merged
 from rowtide.frontends.flinksql.script.catalogs import Catalogs
 from rowtide.frontends.flinksql.script.columns import read_comment
 from rowtide.frontends.flinksql.script.definitions import Insert, ObjectPath, Query, TableDefinition, View
 from rowtide.frontends.flinksql.script.namespaces import already_exists, change_namespaces, refuse_lake_drop
-from rowtide.frontends.flinksql.script.properties import overlaid, read_properties
+from rowtide.frontends.flinksql.script.properties import read_properties
 from rowtide.frontends.flinksql.script.settings import Settings
 from rowtide.frontends.flinksql.script.statements import Statement
 from rowtide.frontends.flinksql.script.tables import (
@@ -186,7 +187,7 @@ def _read_hints(statement: Statement) -> Block:
     if statement.take("/*+"):
         while not statement.take("*/"):
             statement.expect("OPTIONS")
-            hints = overlaid(hints, read_properties(statement))
+            hints = merged(hints, read_properties(statement))
             statement.take(",")
     return hints
 
