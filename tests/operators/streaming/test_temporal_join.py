@@ -57,6 +57,15 @@ def test_further_equalities_are_asked_of_the_version_and_do_not_pick_an_older_on
     assert versions_met(driver.finish()) == [(15, 1), (25, None)]
 
 
+def test_the_key_may_be_compared_twice():
+    spec = JoinSpec(JoinKind.INNER, ("a_k", "a_k"), ("b_k", "b_k"))
+    driver = Driver(TemporalJoin(*sides(TIME, right=spec.right_key), spec, "a_v", "b_v"), 3)
+    driver.step([], [("+I", n, str(n), 10) for n in range(9)], watermark=10)
+    driver.restart(2)
+    driver.step([("+I", n, str(n), 20) for n in range(9)], [])
+    assert sorted(versions_met(driver.finish())) == [(20, n) for n in range(9)]
+
+
 def test_retractions_on_the_left_are_passed_on_net():
     driver = Driver(as_of(on_key("INNER"), left_retracts=True))
     driver.step(

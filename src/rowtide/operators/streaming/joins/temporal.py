@@ -51,6 +51,7 @@ class TemporalJoin(StatefulOperator):
                 "Declare a primary key, and give each of its columns an equality in ON.",
                 code="bad-sql",
             )
+        right = replace(right, primary_key=tuple(dict.fromkeys(right.primary_key)))
         left_key = [spec.left_key[spec.right_key.index(name)] for name in right.primary_key]
         table = joined_table(left, right, spec, left.contents)
         super().__init__([left, right], [left_key, right.primary_key], table)

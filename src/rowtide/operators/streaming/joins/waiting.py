@@ -26,7 +26,7 @@ class Due:
     def moments(self) -> Ints:
         """When each takes effect, in half milliseconds: at its time, or just after the watermark it met."""
         met = self.changes.met_watermarks
-        return 2 * np.maximum(self.times, met) + (self.times <= met)
+        return np.where(self.times > met, 2 * self.times, 2 * met + 1)
 
 
 class Waiting:
