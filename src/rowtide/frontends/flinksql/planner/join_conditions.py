@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from rowtide.core.errors import JobError
-from rowtide.expressions.dialects.flink import common_type, interval_of, type_of
-from rowtide.frontends.flinksql.planner.relation import Relation
+from rowtide.expressions.dialects.flink import common_type, type_of
+from rowtide.frontends.flinksql.planner.relation import Relation, shifted
 from rowtide.frontends.flinksql.planner.steps import Read
 from rowtide.operators.streaming.rowwise import extended
 
@@ -95,7 +95,7 @@ class Sides:
     def _bound(
         self, kind: type, one: exp.Expr, other: exp.Expr
     ) -> tuple[exp.Expr, exp.Expr, list[int], list[int]] | None:
-        (first, first_offset), (second, second_offset) = _shifted(one), _shifted(other)
+        (first, first_offset), (second, second_offset) = shifted(one), shifted(other)
         if {self.side(first), self.side(second)} != {0, 1}:
             return None
         gap = second_offset - first_offset
@@ -120,16 +120,3 @@ def _comparisons(node: exp.Expr) -> list[tuple[type, exp.Expr, exp.Expr]]:
     if isinstance(node, exp.Between) and not node.args.get("symmetric"):
         return [(exp.GTE, node.this, node.args["low"]), (exp.LTE, node.this, node.args["high"])]
     return [(type(node), node.this, node.expression)] if isinstance(node, _COMPARISONS) else []
-
-
-def _shifted(node: exp.Expr) -> tuple[exp.Expr, int]:
-    """Without the intervals that are added to it, and their milliseconds."""
-    node = node.unnest()
-    if isinstance(node, exp.Add | exp.Sub):
-        value, span = node.this, node.expression.unnest()
-        if isinstance(node, exp.Add) and isinstance(value, exp.Interval):
-            value, span = span, value
-        if isinstance(span, exp.Interval) and not interval_of(span).months:
-            inner, offset = _shifted(value)
-            return inner, offset + interval_of(span).milliseconds * (1 if isinstance(node, exp.Add) else -1)
-    return node, 0

@@ -10,7 +10,16 @@ from sqlglot import exp
 
 from rowtide.core.errors import JobError
 from rowtide.expressions.dialect import Dialect
-from rowtide.expressions.dialects.flink import FlinkBinder, FlinkType, Name, cast, column_of, locate, names_of
+from rowtide.expressions.dialects.flink import (
+    FlinkBinder,
+    FlinkType,
+    Name,
+    cast,
+    column_of,
+    interval_of,
+    locate,
+    names_of,
+)
 from rowtide.expressions.expr import Expr, literal
 from rowtide.expressions.types import BYTES, STRING
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
@@ -210,3 +219,16 @@ def parts_of(nodes: Iterable[exp.Expr]) -> Iterator[exp.Expr]:
     """Every node within, but not within a subquery."""
     for node in nodes:
         yield from node.walk(bfs=False, prune=lambda part: isinstance(part, exp.Query))
+
+
+def shifted(node: exp.Expr) -> tuple[exp.Expr, int]:
+    """Without the intervals that are added to it, and their milliseconds."""
+    node = node.unnest()
+    if isinstance(node, exp.Add | exp.Sub):
+        value, span = node.this, node.expression.unnest()
+        if isinstance(node, exp.Add) and isinstance(value, exp.Interval):
+            value, span = span, value
+        if isinstance(span, exp.Interval) and not interval_of(span).months:
+            inner, offset = shifted(value)
+            return inner, offset + interval_of(span).milliseconds * (1 if isinstance(node, exp.Add) else -1)
+    return node, 0

@@ -12,7 +12,7 @@ from rowtide.core.options import Block
 from rowtide.expressions.dialects.flink import cast, type_of
 from rowtide.frontends.flinksql.connectors import Mode
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
-from rowtide.frontends.flinksql.planner.relation import Relation, is_call, parts_of
+from rowtide.frontends.flinksql.planner.relation import Relation, is_call, parts_of, shifted
 from rowtide.frontends.flinksql.planner.steps import Apply, Demand, Read, Time
 from rowtide.frontends.flinksql.script import ComputedColumn, TableDefinition
 from rowtide.operators.streaming.clocks import CurrentWatermark, EventClock
@@ -88,9 +88,11 @@ def _with_clock(relation: Relation, table: TableDefinition, idle_timeout_ms: int
             fix = f"Write, for example, {time.name} - INTERVAL '5' SECOND."
             raise JobError(f"A watermark is a timestamp, not {type_of(value)}.", fix, code="watermark")
         watermark = cast(relation.context.dialect, value, kind)
+    moment, offset = shifted(clause.expression)
+    delay_ms = -offset if relation.column(moment) == time.column else None
     clock = Clock(
         inputs=(relation.step,),
-        make=lambda input: EventClock(input, time.column, watermark, idle_timeout_ms),
+        make=lambda input: EventClock(input, time.column, watermark, idle_timeout_ms, delay_ms),
         is_wanted=lambda demand: demand.watermarks,
         uses=watermark.columns | {time.column},
         meaning={"time": time.column},
