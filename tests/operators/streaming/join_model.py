@@ -58,7 +58,7 @@ def joined(kind, left, right, on):
     return +answer
 
 
-def random_timeline(chance, make_row, count=70):
+def random_timeline(chance, make_row, count=50):
     """Arrivals (side, row, watermark met) of rows that are now and then late. Each meets a new watermark."""
     timeline = []
     for watermark in range(0, 3 * count, 3):

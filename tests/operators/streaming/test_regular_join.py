@@ -161,7 +161,7 @@ def test_after_every_step_the_answer_is_the_join_of_what_stands(kind, seed, monk
     waiting, standing = [random_input(chance, shape) for shape in shapes], [Counter(), Counter()]
     driver = Driver(join, chance.choice([1, 3]))
     while any(waiting):
-        parts = [[rows.pop(0) for _ in rows[: chance.choice([0, 1, 2, 7, 20])]] for rows in waiting]
+        parts = [[rows.pop(0) for _ in rows[: chance.choice([0, 1, 3, 12, 30])]] for rows in waiting]
         for part, rows in zip(parts, standing, strict=True):
             for symbol, *row in part:
                 rows[tuple(row)] += 1 if symbol[0] == "+" else -1

@@ -12,9 +12,8 @@ from rowtide.core.tables import Table
 from rowtide.operators.streaming.changelog import signs
 from rowtide.operators.streaming.joins.kinds import LEFT, RIGHT, JoinSpec, joined_table, require_inner_or_left
 from rowtide.operators.streaming.joins.pairing import Pairing
-from rowtide.operators.streaming.joins.versions import Records, Versions
+from rowtide.operators.streaming.joins.versions import Versions
 from rowtide.operators.streaming.joins.waiting import Waiting
-from rowtide.operators.streaming.windows.wall_clock import milliseconds
 from rowtide.state.index import distinct
 from rowtide.state.keyed import State
 from rowtide.state.keys import same_rows
@@ -31,19 +30,7 @@ class TemporalJoin(StatefulOperator):
 
     keeps = "the newest version of each row, and what is ahead of the watermark"
 
-    def __init__(
-        self,
-        left: Table,
-        right: Table,
-        spec: JoinSpec,
-        left_time: str,
-        right_time: str,
-        *,
-        deduplicates: bool = False,
-    ) -> None:
-        """With `deduplicates` it stands in for a view of each key's last row by time, whose input `right` is:
-        a row that is older than an earlier one of its key is no version.
-        """
+    def __init__(self, left: Table, right: Table, spec: JoinSpec, left_time: str, right_time: str) -> None:
         require_inner_or_left("A temporal join", spec)
         if not right.primary_key or not set(right.primary_key) <= set(spec.right_key):
             raise JobError(
@@ -56,7 +43,6 @@ class TemporalJoin(StatefulOperator):
         table = joined_table(left, right, spec, left.contents)
         super().__init__([left, right], [left_key, right.primary_key], table)
         self._spec, self._times = spec, (left_time, right_time)
-        self._deduplicates = deduplicates
 
     def open(self, state: State) -> None:
         self._pairing = Pairing(self.inputs, self._spec, self.table)
@@ -65,13 +51,9 @@ class TemporalJoin(StatefulOperator):
             for each in zip(("left", "right"), self.inputs, self.keys, self._times, strict=True)
         )
         self._versions = Versions(state, self.inputs[RIGHT], self.ttl)
-        self._records = Records(state, self.inputs[RIGHT], self.ttl) if self._deduplicates else None
 
     def step(self, inputs: Sequence[Changes], tick: Tick) -> Changes | None:
         left, right = inputs
-        if self._records and right:
-            times = milliseconds(right.rows, self._times[RIGHT])
-            right = right.filter(self._records.reached(right.rows, times, tick.now))
         self._versions.expire(tick.now)
         for waiting, changes, key in zip(
             (self._left, self._right), (left, self._as_versions(right)), self.keys, strict=True

@@ -11,7 +11,6 @@ from rowtide.operators.streaming.joins.waiting import Due
 from rowtide.state.index import distinct
 from rowtide.state.keyed import State
 from rowtide.state.memory import Ints
-from rowtide.state.table import NEVER
 
 _TIME, _EXISTS = "$time", "$exists"
 
@@ -65,30 +64,6 @@ class Versions:
             self._table.numbers(_TIME)[slots], self._table.numbers(_EXISTS)[slots] = times, exists
             if self._ttl:
                 self._table.schedule(slots, now + self._ttl)
-
-
-class Records:
-    """The latest time that each key's rows have had."""
-
-    def __init__(self, state: State, input: Table, ttl: int) -> None:
-        key, self._ttl = input.primary_key, ttl
-        schema = pa.schema([*map(input.schema.field, key), pa.field(_TIME, pa.int64(), False)])
-        self._table = state.table("records", schema, key=key, timed=True)
-
-    def reached(self, rows: pa.RecordBatch, times: Ints, now: int) -> Mask:
-        """Which rows are at least as new as all that came before them under their key."""
-        if self._ttl:
-            self._table.remove(self._table.due(now))
-        located = self._table.locate(rows)
-        slots, records = located.slots[located.of_row], self._table.numbers(_TIME)
-        records[located.slots[located.is_new]] = BEFORE_TIME
-        ranks, order = np.empty(len(rows), np.int64), np.argsort(slots, kind="stable")
-        ranks[np.lexsort([times, slots])] = np.arange(len(rows))
-        has_reached = times >= records[slots]
-        has_reached[order] &= ranks[order] == np.maximum.accumulate(ranks[order])
-        np.maximum.at(records, slots, times)
-        self._table.schedule(located.slots, now + self._ttl if self._ttl else NEVER)
-        return has_reached
 
 
 def _newest(
