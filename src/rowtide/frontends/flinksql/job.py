@@ -7,7 +7,7 @@ from pathlib import Path
 from rowtide.core.errors import Finding, JobError
 from rowtide.core.options import Block
 from rowtide.core.plan import Job
-from rowtide.core.settings import JobSettings
+from rowtide.core.settings import JobMode, JobSettings
 from rowtide.expressions.dialects.flink import type_of
 from rowtide.frontends.flinksql.connectors import Connectors
 from rowtide.frontends.flinksql.planner.context import Columns, Context, blamed
@@ -24,9 +24,9 @@ def read_job(path: Path, variables: Mapping[str, str], name: str | None) -> Job:
         with _planning(insert.query, connectors, script.findings) as context:
             Lowering(nodes, insert, context).run(plan_query(insert.query.tree, context))
     sources, sinks = [*connectors.sources(), *nodes.sources], connectors.sinks()
-    return Job(
-        script.name, script.settings, sources, nodes.operators, sinks, tuple(script.findings), nodes.queries
-    )
+    mode = JobMode.STREAMING if any(each.plugin.endless for each in sources) else JobMode.BATCH
+    settings = script.settings.model_copy(update={"mode": mode})
+    return Job(script.name, settings, sources, nodes.operators, sinks, tuple(script.findings), nodes.queries)
 
 
 def _describe(query: Query) -> QueryColumns:

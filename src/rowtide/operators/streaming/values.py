@@ -1,6 +1,7 @@
 """VALUES, as a source."""
 
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import pyarrow as pa
 
@@ -17,6 +18,9 @@ class Values(Source[SourceOptions]):
     def __init__(self, table: Table, rows: Sequence[Sequence[Expr]]) -> None:
         super().__init__(SourceOptions())
         self._table, self._rows = table, rows
+
+    def renewed(self) -> Self:
+        return self
 
     def tables(self, *, connect: bool) -> Sequence[Table]:
         return [self._table]

@@ -17,10 +17,10 @@ from rowtide.core.quantities import Duration
 from rowtide.core.source import Source
 from rowtide.core.tables import Table, TableId
 from rowtide.expressions.java.regex import JavaRegex
-from rowtide.expressions.java.zones import zone_of
 from rowtide.frontends.flinksql.blocks import merged, names_of, renamed
 from rowtide.frontends.flinksql.connectors.protocol import Connector, Mode, Reading
 from rowtide.frontends.flinksql.connectors.use import Use
+from rowtide.frontends.flinksql.script.config import ZoneName
 from rowtide.operators.streaming.scan import Fact, Intake
 
 _PLAIN_NAME = re.compile(r"[\w -]+")
@@ -49,7 +49,7 @@ class CdcOptions(Options):
         "scan.newly-added-table.enabled": "a new table that matches is always read",
     }
 
-    zone: Text | None = option(
+    zone: ZoneName | None = option(
         "server-time-zone", default=None, doc="Where an instant is declared as TIMESTAMP, its zone."
     )
     timeout_s: Duration = option("connect.timeout", default="30 s", gt=0, doc="How long a login may take.")
@@ -184,8 +184,6 @@ class Cdc(Connector, ABC):
         use.allow(known, ("debezium.", "jdbc.properties."))
         use.require("hostname", "username", *self.name_options)
         options = use.parse(CdcOptions, subset(use.options, names_of(CdcOptions)))
-        if options.zone:
-            zone_of(options.zone)
         block = merged(
             {"connect.timeout.ms": round(options.timeout_s * 1000)}, renamed(use.options, self.passed_on)
         )

@@ -1,7 +1,20 @@
 """What SET can change about the statements that follow it."""
 
+from typing import Annotated
+
+from pydantic import AfterValidator
+
 from rowtide.core.options import Choice, Options, Secret, Text, option
 from rowtide.core.quantities import Duration
+from rowtide.expressions.java.zones import zone_of
+
+
+def _known_zone(name: str) -> str:
+    zone_of(name)
+    return name
+
+
+ZoneName = Annotated[Text, AfterValidator(_known_zone)]
 
 
 class NullEnforcer(Choice):
@@ -22,7 +35,7 @@ class Materialization(Choice):
 
 
 class TableConfig(Options):
-    zone: Text | None = option(
+    zone: ZoneName | None = option(
         "table.local-time-zone", default=None, doc="The zone of TIMESTAMP_LTZ. By default, the machine's."
     )
     state_ttl: Duration = option(

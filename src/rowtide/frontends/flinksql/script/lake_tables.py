@@ -23,7 +23,10 @@ def catalog_block(options: Block, name: str) -> Block:
     properties = dict(without(options, _OF_FLINK, (_HADOOP_PREFIX,)))
     properties |= {"type": options["catalog-type"]} if "catalog-type" in options else {}
     hadoop = {key: value for key, value in options.items() if key.startswith(_HADOOP_PREFIX)}
-    return Block({"catalog_name": name, CATALOG: properties, HADOOP: hadoop}, locate(options, "catalog-type"))
+    block = Block({"catalog_name": name, CATALOG: properties, HADOOP: hadoop}, options.location)
+    if location := locate(options, "catalog-type"):
+        block.key_locations[CATALOG] = location
+    return block
 
 
 def load_table(options: Block, path: ObjectPath, location: Location | None) -> TableDefinition:
