@@ -145,6 +145,16 @@ def test_json_strings_and_names_of_every_length(each_tier):
         assert to_column(values.members([name])[0], TEXT)[0].to_pylist() == [*texts, None]
 
 
+@pytest.mark.parametrize("names", [["a", "ab", ""], ["ab", "a"], ['a":1,"b', "b"], ["a\\", 'a"']], ids=str)
+def test_json_keys_that_resemble_the_expected_name(names, each_tier):
+    documents = [r'{"a":1,"b":2}', r'{"ab":1,"a":2,"":3}', r'{"a\"":1,"a\\":2}', r'{"\u0061":1,"ab":2,"a":3}']
+    values, problems = parse(pa.array([*documents, '{"a', '":1}']).cast(pa.binary()), names)
+    assert list(problems) == [4, 5]
+    for name, found in zip(names, values.members(names), strict=True):
+        expected = [json.loads(document).get(name) for document in documents]
+        assert to_column(found, pa.int64())[0].to_pylist() == [*expected, None, None]
+
+
 @pytest.mark.parametrize("data_type", [MOMENT, pa.timestamp("ms", "UTC"), pa.timestamp("s")], ids=str)
 def test_json_moments_in_bulk_agree_with_one_at_a_time(data_type, each_tier):
     chance, convert, texts = random.Random(2), converter(data_type), []
@@ -153,8 +163,8 @@ def test_json_moments_in_bulk_agree_with_one_at_a_time(data_type, each_tier):
         text = f"{year:04}-{chance.randint(1, 12):02}-{day:02}{chance.choice('T ')}23:59:59"
         text += chance.choice(["", ".5", ".012", ".000001"]) + ("Z" if data_type.tz else "")
         at = chance.randrange(2 * len(text))
-        texts.append(text[:at] + chance.choice([*"0469:/-.Z", ""]) + text[at + 1 :])
-    values, _ = parse(pa.array(map(json.dumps, texts)).cast(pa.binary()))
+        texts.append(text[:at] + chance.choice([*"0469:/-.Zé", ""]) + text[at + 1 :])
+    values, _ = parse(pa.array(f'"{text}"' for text in texts).cast(pa.binary()))
     for start in range(0, len(texts), FEW_VALUES):  # so few are never handed to Arrow
         part = texts[start : start + FEW_VALUES]
         column, misfits = to_column(values.take(list(range(start, start + len(part)))), data_type)

@@ -42,7 +42,7 @@ class JsonValues:
 
     @cached_property
     def is_present(self) -> Mask:
-        return self.starts >= 0
+        return self.starts >= 0 if self._known_firsts is None else self._known_firsts > 0
 
     @cached_property
     def is_valid(self) -> Mask:

@@ -22,6 +22,8 @@ _MOMENT_SIZE = len("1970-01-01 00:00:00")
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970 = 719_162
 _ROWS_AHEAD = 16
+_EACH_BYTE = 0x01_01_01_01_01_01
+_POWERS_OF_TEN = 10 ** np.arange(7)
 _ROOM_FOR_A_DIGIT = 2**63 // 10
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY, _BOM = (
     int.from_bytes(word, "little")
@@ -78,9 +80,15 @@ def _code_unit(data: Bytes, at: int, end: int) -> int:
     return unit
 
 
-@helper
+@inlined
 def _after_string(data: Bytes, at: int, end: int) -> int:
     at = after_plain(data, at + 1, end)
+    return at + 1 if _byte(data, at, end) == _QUOTE else _after_escapes(data, at, end)
+
+
+@helper
+def _after_escapes(data: Bytes, at: int, end: int) -> int:
+    """The rest of a string, from its first backslash."""
     while at < end:
         if data[np.uint64(at)] == _QUOTE:
             return at + 1
@@ -200,6 +208,17 @@ def _is_name(data: Bytes, at: int, names: Bytes, start: int, end: int) -> bool:
 
 
 @inlined
+def _after_name(data: Bytes, at: int, end: int, names: Bytes, bounds: Places, index: int) -> int:
+    """Keys mostly come in the order of the names, and to check a guess is quicker than to scan."""
+    if index + 1 >= len(bounds):
+        return -1
+    start, stop = bounds[np.uint64(index)], bounds[np.uint64(index + 1)]
+    closing = at + 1 + stop - start
+    is_it = _byte(data, closing, end) == _QUOTE and _is_name(data, at + 1, names, start, stop)
+    return closing + 1 if is_it else -1
+
+
+@inlined
 def _name_index(data: Bytes, at: int, end: int, names: Bytes, bounds: Places, likely: int) -> int:
     count = len(bounds) - 1
     for tried in range(likely, likely + count):
@@ -250,23 +269,27 @@ def find_members(
 
     It marks the sound objects that have members.
     """
-    has_backslash = False
-    for byte in names:
-        has_backslash |= byte == _BACKSLASH
+    are_plain = after_plain(names, int64(0), len(names)) == len(names)
     for row in range(len(starts)):
         at, end, likely = starts[row], ends[row], int64(0)
         if at < 0 or data[at] != _OBJECT:
             continue
         while True:
             at = _after_space(data, at + 1, end)
-            key_end = _after_string(data, at, end) if _byte(data, at, end) == _QUOTE else -1
-            start = _after_colon(data, key_end, end) if key_end >= 0 else -1
+            if _byte(data, at, end) != _QUOTE:
+                break
+            index, key_end = likely, _after_name(data, at, end, names, bounds, likely) if are_plain else -1
+            if key_end < 0:
+                key_end = _after_string(data, at, end)
+                if key_end < 0:
+                    break
+                index = _name_index(data, at + 1, key_end - 1, names, bounds, likely) if are_plain else -1
+                if index < 0:
+                    size = _unescape(data, at + 1, key_end - 1, key, int64(0))
+                    index = _name_index(key, int64(0), size, names, bounds, likely)
+            start = _after_colon(data, key_end, end)
             if start < 0:
                 break
-            index = -1 if has_backslash else _name_index(data, at + 1, key_end - 1, names, bounds, likely)
-            if index < 0:
-                size = _unescape(data, at + 1, key_end - 1, key, int64(0))
-                index = _name_index(key, int64(0), size, names, bounds, likely)
             first = _byte(data, start, end)
             if first | 32 == _OBJECT:
                 at = _after_value(data, start, end, open_marks)
@@ -275,7 +298,8 @@ def find_members(
             if at < 0:
                 break
             if index >= 0:
-                found[index, 0, row], found[index, 1, row], firsts[index, row] = start, at, first
+                name = np.uint64(index)
+                found[name, 0, row], found[name, 1, row], firsts[name, row] = start, at, first
                 likely = index + 1
             at = _after_space(data, at, end)
             if _byte(data, at, end) != _COMMA:
@@ -359,12 +383,12 @@ def read_numbers(data: Bytes, starts: Places, ends: Places, scale: int, out: Pla
 
 @inlined
 def _digits(data: Bytes, at: int, count: int) -> int:
-    """Negative unless all are digits."""
-    value, faults = 0, 0
-    for i in range(count):
-        digit = int64(data[np.uint64(at + i)]) - _ZERO
-        value, faults = value * 10 + digit, faults | digit | 9 - digit
-    return value if faults >= 0 else -1
+    """Of up to six bytes, taken as one word. Negative unless all are digits."""
+    digits = (little_endian(data, at, count) ^ _EACH_BYTE * _ZERO) << 8 * (6 - count) & _EACH_BYTE * 0xFF
+    if (digits | digits + _EACH_BYTE * (0x80 - 10)) & _EACH_BYTE * 0x80:
+        return -1
+    pairs = digits * 10 + (digits >> 8)
+    return (pairs & 0xFF) * 10_000 + (pairs >> 16 & 0xFF) * 100 + (pairs >> 32 & 0xFF)
 
 
 @inlined
@@ -408,7 +432,5 @@ def read_moments(
         fraction = _digits(data, point + 1, places)
         if day | second | fraction >= 0 and (data[at + 10] == _T or data[at + 10] == _SPACE):
             ticks = (day - _DAYS_BEFORE_1970) * 86_400 + second
-            for place in range(scale):
-                ticks *= 10
-                fraction *= 10 if place >= places else 1
-            out[row], odd[row] = ticks + fraction, False
+            out[row] = ticks * _POWERS_OF_TEN[scale] + fraction * _POWERS_OF_TEN[scale - places]
+            odd[row] = False
