@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from rowtide.core.errors import RowtideError
+from rowtide.core.errors import JobError, RowtideError
 from tests.pitfalls.mirror import LARGE_TEXT, MODE_OPTIONS
 
 LARGE_COLUMNS = "CREATE TABLE t (id int PRIMARY KEY, n int, big text, doc jsonb, blob bytea, list text[])"
@@ -108,3 +108,11 @@ def test_the_history_of_a_table_without_a_key_is_not_doubled_by_a_second_copy(mi
     with pytest.raises(RowtideError, match="copied again"):
         job.follow("ALTER TABLE t ADD c int DEFAULT 7")
     job.assert_holds([(1,), (1,)], "id")
+
+
+def test_a_job_that_needs_whole_rows_is_refused_before_it_makes_a_slot(mirror):
+    job = mirror("CREATE TABLE t (id int PRIMARY KEY, n int)", transform="RowKindExtractor {}")
+    with pytest.raises(JobError, match=r'ALTER TABLE "public"\."t" REPLICA IDENTITY FULL'):
+        job.run()
+    slots = "SELECT slot_name FROM pg_replication_slots WHERE database = current_database()"
+    assert job.source.sql(f"{slots} UNION ALL SELECT pubname FROM pg_publication") == []

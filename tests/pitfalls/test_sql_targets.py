@@ -84,3 +84,16 @@ def test_a_nul_stops_the_job_until_it_is_told_to_replace_it(
     job("nul_policy = replace").run()
     assert warehouse.sql(f"SELECT {read} FROM t") == [("a\ufffd",)]
     assert "NUL" in caplog.text
+
+
+@MODES
+def test_a_commit_that_loses_a_deadlock_is_repeated(mirror, mode, caplog):
+    setup = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0)"
+    job = mirror(setup, lake=False, jdbc=MODE_OPTIONS[mode], env="job.retry.interval.seconds = 0").follow()
+    job.target.sql(  # in a real one, timing would choose the victim
+        "CREATE SEQUENCE tries; CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN IF nextval('tries') = 1 THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$;"
+        "CREATE TRIGGER lose AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION lose()"
+    )
+    job.follow("DELETE FROM t WHERE id = 1; UPDATE t SET n = 1").assert_holds([(2, 1)])
+    assert "deadlock_detected" in caplog.text

@@ -108,6 +108,8 @@ class Holding:
 class Source(Plugin[SourceOptionsT], ABC):
     lingers: ClassVar[bool] = False
     """Whether a streaming job stays up after this source's readers have finished."""
+    has_holdings: ClassVar[bool] = False
+    """Whether servers keep something for its readers. A run then checks its tables before it opens one."""
     job_name: str = ""
     step_id: str = ""
     """With `job_name`, set by the job that takes this source in. They name what servers keep for it."""

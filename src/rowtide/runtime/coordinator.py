@@ -19,7 +19,7 @@ from rowtide.runtime.checkpoint_log import CheckpointLog, EpochSpool
 from rowtide.runtime.local_runner import LocalRunner
 from rowtide.runtime.progress import Phase, Progress, Tally
 from rowtide.runtime.retry import persist
-from rowtide.runtime.shards import refuse_unlike_shards
+from rowtide.runtime.shards import refuse_before_reading
 from rowtide.runtime.stage import Sealed
 from rowtide.runtime.workers import Crew, list_splits
 
@@ -56,7 +56,7 @@ class Coordinator:
         self._log.check_ownership()
         self._progress.restart(self.stored.tables)
         if not self.stored.splits:
-            refuse_unlike_shards(self._job)
+            refuse_before_reading(self._job)
         with ExitStack() as resources:
             targets = self._open_targets(resources)
             self._commit(targets)

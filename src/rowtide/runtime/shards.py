@@ -41,12 +41,11 @@ def compare_shards(job: Job, logical: LogicalTable, *, may_lag: bool) -> None:
         require_alike(logical.shards, may_lag=may_lag)
 
 
-def refuse_unlike_shards(job: Job) -> None:
-    """For the start of a run. It connects to the sources, but only if the job merges tables."""
-    if not any(node.plugin.merges for node in job.operators):
-        return
+def refuse_before_reading(job: Job) -> None:
+    """For the start of a run. Shards must be alike, and a job that is refused must leave no slot behind."""
+    merges = any(node.plugin.merges for node in job.operators)
     delivered: list[Delivered] = []
-    for source in job.sources:
+    for source in (each for each in job.sources if merges or each.plugin.has_holdings):
         graph = Graph(job, source.id)
         with source.blamed():
             tables = source.plugin.tables(connect=True)

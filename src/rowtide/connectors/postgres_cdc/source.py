@@ -22,6 +22,7 @@ class PostgresCdcSource(Source[PostgresCdcOptions]):
     """Copies PostgreSQL tables without locks, and follows their changes through a replication slot."""
 
     options_model = PostgresCdcOptions
+    has_holdings = True
 
     def __init__(self, options: PostgresCdcOptions) -> None:
         super().__init__(options)
