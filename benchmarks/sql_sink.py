@@ -109,6 +109,5 @@ def run(runs, transactions=1000):
             "psycopg's executemany": lambda: timed(with_executemany, parameters),
         }
         two, one, _, theirs = compare(contenders, runs)
-    print(f"COPY mode with one writer, times as fast as executemany: {theirs.wall_s / one.wall_s:.2f}")
-    # Like executemany's client and server, two writers keep two cores busy.
-    return verdict("COPY mode with two writers", theirs.wall_s / two.wall_s, at_least=3)
+    print(f"COPY mode with two writers, times as fast as executemany: {theirs.wall_s / two.wall_s:.2f}")
+    return verdict("COPY mode with one writer", theirs.wall_s / one.wall_s, at_least=3)
