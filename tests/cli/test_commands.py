@@ -113,7 +113,7 @@ def test_a_terminal_gets_a_live_table(rowtide):
     assert all(word in shown for word in (b"Phase", b"Rows/s", b"Lag", b"default.default.default  reading"))
 
 
-def test_a_job_that_needs_no_kernel_imports_no_numba(rowtide):
+def test_the_quickstart_imports_no_numba(rowtide):
     command = [sys.executable, "-X", "importtime", "-m", "rowtide", "run", EXAMPLES / "quickstart.conf"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert ("pyiceberg" in imports, "numba" in imports) == (True, False)
