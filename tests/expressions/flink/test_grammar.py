@@ -76,7 +76,7 @@ def test_nothing_of_a_query_is_lost(text):
         ("SELECT\nvalue FROM t", (11, 1), "reserved"),
         ("SELECT a FROM t\n  MATCH_RECOGNIZE (x)", (11, 3), "MATCH_RECOGNIZE"),
         ("SELECT a FROM t /*+ OPTIONS('a' 1) */", (10, 37), "malformed"),
-        ("SELECT ts + INTERVAL 5 SECOND", (10, 26), "in quotes"),
+        ("SELECT ts + INTERVAL , SECOND", (10, 26), "needs an amount"),
         ("SELECT f(a,, b)", (10, 16), "malformed"),
         ("SELECT 'a", (10, 5), "never closed"),
         ("", (10, 5), "0 statements"),

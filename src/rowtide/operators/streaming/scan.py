@@ -21,6 +21,7 @@ from rowtide.core.events import (
 )
 from rowtide.core.operator import PlannedOperator
 from rowtide.core.tables import Column, Contents, Table, TableId
+from rowtide.expressions.dialects.flink import as_held
 from rowtide.operators.streaming.fitting import UnfitValueError, can_fit, fit
 
 log = logging.getLogger(__name__)
@@ -108,7 +109,8 @@ class Scan(PlannedOperator):
         if not (fact := self._intake.facts.get(column.name)) and name is None:
             return pa.nulls(len(changes), column.type)
         try:
-            return fit(fact(changes) if fact else changes.rows.column(name), column.type, self._intake.zone)
+            given = fact(changes) if fact else changes.rows.column(name)
+            return as_held(fit(given, column.type, self._intake.zone))
         except UnfitValueError as error:
             message = f'{changes.describe_row(error.row)}: "{column.name}" does not fit its declared type.'
             raise DataError(message, f"Declare a wider one in {self.table.id}.", code="bad-row") from None

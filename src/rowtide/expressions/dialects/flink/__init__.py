@@ -20,6 +20,7 @@ from rowtide.expressions.dialects.flink import (
 )
 from rowtide.expressions.dialects.flink.binder import FlinkBinder, Name, column_of, names_of
 from rowtide.expressions.dialects.flink.casts import assign, cast
+from rowtide.expressions.dialects.flink.hash_maps import as_held
 from rowtide.expressions.dialects.flink.intervals import Interval, interval_of
 from rowtide.expressions.dialects.flink.literals import number
 from rowtide.expressions.dialects.flink.parsing import locate, parse_expression, parse_query
@@ -38,6 +39,7 @@ __all__ = [
     "Interval",
     "Name",
     "TableArgument",
+    "as_held",
     "assign",
     "cast",
     "column_of",

@@ -55,6 +55,11 @@ def names_of(table: Table, *qualifiers: str) -> list[Name]:
     return [Name(qualifiers, name, column_of(table, name)) for name in table.names]
 
 
+def _fields(node: exp.Expr) -> list[exp.Expr]:
+    is_row = isinstance(node, exp.Tuple) or (isinstance(node, exp.Anonymous) and node.name.upper() == "ROW")
+    return node.expressions if is_row else []
+
+
 class FlinkBinder(TreeBinder):
     """`known` is asked first at every node, and gives the values of aggregates, group keys and the like."""
 
@@ -143,11 +148,23 @@ class FlinkBinder(TreeBinder):
         match node:
             case exp.Between() if node.args.get("symmetric"):
                 return self._call("BETWEEN_SYMMETRIC", node.this, node.args["low"], node.args["high"])
+            case exp.Overlaps() if len(_fields(node.this)) == len(_fields(node.expression)) == 2:
+                return self._call("OVERLAPS", *_fields(node.this), *_fields(node.expression))
+            case exp.EQ() | exp.NEQ() | exp.In() if found := self._rows_compared(node):
+                return self.dialect.call("NOT", found) if isinstance(node, exp.NEQ) else found
             case exp.SimilarTo():
                 return self._call("SIMILAR_TO", node.this, node.expression)
             case exp.Escape(this=exp.SimilarTo()):
                 return self._call("SIMILAR_TO", node.this.this, node.this.expression, node.expression)
         return super()._predicate(node)
+
+    def _rows_compared(self, node: exp.Expr) -> Expr | None:
+        """Rows that are written out are compared field by field, so that a null leaves the answer unknown."""
+        left, *others = map(_fields, [node.this, *(node.expressions or filter(None, [node.expression]))])
+        if not left or not others or any(len(each) != len(left) for each in others):
+            return None
+        tests = [[self._call("=", *pair) for pair in zip(left, each, strict=True)] for each in others]
+        return self.dialect.call("OR", *(self.dialect.call("AND", *each) for each in tests))
 
     def _function(self, name: str, arguments: Sequence[exp.Expr]) -> Expr:
         if name in ("CAST", "TRY_CAST"):

@@ -40,6 +40,10 @@ def cast(dialect: Dialect, value: Expr, target: FlinkType, lenient: bool = False
     made: Expr | None
     if source.is_shaped_as(target):
         made = value if _is_same(source, target) else _cast_parts(dialect, value, target, lenient)
+        if lenient and made is not value and _has_text(source):  # bad text in one part makes the whole null
+            made = call(
+                made.type, "CASE WHEN {1} = {2} THEN {0} END", made, _nulls_in(made), _nulls_in(value)
+            )
     elif target.arrow in (STRING, BYTES):
         made = _to_data(dialect, value, target)
     elif value.type == STRING:
@@ -101,6 +105,21 @@ def _cast_parts(dialect: Dialect, value: Expr, target: FlinkType, lenient: bool)
     ]
     template = f"CASE WHEN {{0}} IS NOT NULL THEN row({slots(len(fields), start=1)}) END"
     return call(target.arrow, template, value, *fields)
+
+
+def _has_text(kind: FlinkType) -> bool:
+    return kind.arrow == STRING or any(map(_has_text, kind.parts))
+
+
+def _nulls_in(value: Expr) -> Expr:
+    """How many of it and its parts are null."""
+    if pa.types.is_struct(value.type):
+        fields = [_nulls_in(nested.field_at(value, index)) for index in range(value.type.num_fields)]
+        return call(BIGINT, slots(len(fields), " + "), *fields)
+    if not pa.types.is_nested(value.type):
+        return call(BIGINT, "{0} IS NULL", value)
+    items = nested.entries(value) if pa.types.is_map(value.type) else value
+    return call(BIGINT, "coalesce(list_sum({0}), 0)", nested.transformed(items, _nulls_in))
 
 
 def _to_data(dialect: Dialect, value: Expr, target: FlinkType) -> Expr | None:

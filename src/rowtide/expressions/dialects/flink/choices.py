@@ -10,10 +10,21 @@ from rowtide.core.errors import JobError
 from rowtide.expressions.dialect import Dialect, Function, refusal
 from rowtide.expressions.dialects.flink.casts import cast
 from rowtide.expressions.dialects.flink.types import FlinkType, common_type, type_of, typed
+from rowtide.expressions.dialects.flink.varying import varying
 from rowtide.expressions.evaluator import constant
 from rowtide.expressions.expr import Expr, call, convert, literal, slots
 from rowtide.expressions.library import logic
-from rowtide.expressions.types import BOOLEAN, DOUBLE, STRING, is_exact, is_number
+from rowtide.expressions.types import (
+    BIGINT,
+    BOOLEAN,
+    DAY_TIME,
+    DOUBLE,
+    FLOAT,
+    STRING,
+    YEAR_MONTH,
+    is_exact,
+    is_number,
+)
 
 _LARGER_SIDE = {">": 0, ">=": 0, "<": 1, "<=": 1}
 
@@ -55,7 +66,7 @@ def _comparable(dialect: Dialect, values: Sequence[Expr], *, is_equality: bool =
 
 
 def _read_as(dialect: Dialect, text: Expr, other: Expr) -> Expr:
-    value = cast(dialect, text, type_of(other))
+    value = cast(dialect, text, FlinkType(BIGINT) if pa.types.is_integer(other.type) else type_of(other))
     if text.is_literal:
         constant(value, f"text '{text.value}'")  # so that bad text is refused now
     return value
@@ -102,7 +113,7 @@ def _similar(text: Expr, pattern: Expr, escape: Expr | None = None) -> Expr:
 
 
 def _coalesce(dialect: Dialect, *values: Expr) -> Expr:
-    return _over(dialect, f"coalesce({slots(len(values))})", values)
+    return _over(dialect, f"coalesce({slots(len(values))})", _widened(values))
 
 
 def _null_if(dialect: Dialect, value: Expr, other: Expr) -> Expr:
@@ -111,7 +122,28 @@ def _null_if(dialect: Dialect, value: Expr, other: Expr) -> Expr:
 
 def _extreme(function: str, dialect: Dialect, *values: Expr) -> Expr:
     all_present = " AND ".join(f"{{{index}}} IS NOT NULL" for index in range(len(values)))
-    return _over(dialect, f"CASE WHEN {all_present} THEN {function}({slots(len(values))}) END", values)
+    return _over(
+        dialect, f"CASE WHEN {all_present} THEN {function}({slots(len(values))}) END", _widened(values)
+    )
+
+
+def _widened(values: Sequence[Expr]) -> list[Expr]:
+    """In a function, unlike in CASE, a DOUBLE wins over a FLOAT that comes before it."""
+    has_double = any(each.type == DOUBLE for each in values)
+    return [convert(each, DOUBLE) if has_double and each.type == FLOAT else each for each in values]
+
+
+def _overlaps(dialect: Dialect, *ends: Expr) -> Expr:
+    """A period has its two ends in any order, or a start and a length."""
+    bounds = []
+    for start, end in (ends[:2], ends[2:]):
+        last = dialect.call("+", start, end) if end.type in (DAY_TIME, YEAR_MONTH) else end
+        is_forward = compare("<=", dialect, start, last)
+        bounds += [choose(dialect, is_forward, start, last), choose(dialect, is_forward, last, start)]
+    first, last, other_first, other_last = bounds
+    return logic.joined(
+        "AND", compare(">=", dialect, last, other_first), compare(">=", dialect, other_last, first)
+    )
 
 
 def _comparison(name: str, operator: str) -> Function:
@@ -128,7 +160,16 @@ OPERATORS = [
     Function("IN", "value: any, choice: any, more...: any", "", _is_in, True),
     Function("BETWEEN_SYMMETRIC", "value: any, one: any, other: any", "", _between_either_way, True),
     Function("LIKE", "text: string, pattern: string, escape?: string", "", logic.like),
-    Function("SIMILAR_TO", "text: string, pattern: string, escape?: string", "", _similar),
+    Function(
+        "OVERLAPS",
+        "start: temporal, end: temporal, other_start: temporal, other_end: temporal",
+        "",
+        _overlaps,
+        True,
+    ),
+    varying(
+        Function("SIMILAR_TO", "text: string, pattern: string, escape?: string", "", _similar), pattern=""
+    ),
 ]
 
 FUNCTIONS = [

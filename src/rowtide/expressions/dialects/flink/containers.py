@@ -66,7 +66,8 @@ def _from_arrays(keys: Expr, values: Expr) -> Expr:
 
 def _map_union(dialect: Dialect, *maps: Expr) -> Expr:
     alike = unified(dialect, maps)
-    return _if_all_present(f"map_concat({slots(len(alike))})", alike)
+    backward = ", ".join(f"{{{index}}}" for index in reversed(range(len(alike))))  # for Flink's order of keys
+    return _if_all_present(f"map_concat({backward}, {slots(len(alike))})", alike)
 
 
 def _if_all_present(template: str, values: list[Expr]) -> Expr:
@@ -107,12 +108,8 @@ def _extreme(function: str, items: Expr) -> Expr:
 
 def _slice(items: Expr, start: Expr, end: Expr | None = None) -> Expr:
     def place(index: Expr) -> Expr:
-        return call(
-            BIGINT,
-            "CASE WHEN {1} < 0 THEN len({0}) + {1} + 1 WHEN {1} >= 0 THEN greatest({1}, 1) END",
-            items,
-            index,
-        )
+        counted = call(BIGINT, "if({1} < 0, len({0}) + {1} + 1, {1})", items, index)
+        return call(BIGINT, "if({0} = 0, 1, {0})", counted)
 
     last = place(end) if end else call(BIGINT, "len({0})", items)
     template = "CASE WHEN {1} + {2} IS NOT NULL THEN list_slice({0}, greatest({1}, 1), greatest({2}, 0)) END"

@@ -9,12 +9,13 @@ from urllib.parse import quote_plus, unquote_plus
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function, refusal, sql
-from rowtide.expressions.dialects.flink.printing import java_hash
+from rowtide.expressions.dialects.flink.hash_maps import is_hashed, java_hash
 from rowtide.expressions.dialects.flink.types import type_of
+from rowtide.expressions.dialects.flink.varying import varying
 from rowtide.expressions.evaluator import constant
 from rowtide.expressions.expr import Expr, call, literal, per_row
-from rowtide.expressions.library.dates import known_word
-from rowtide.expressions.types import BYTES, INT, STRING
+from rowtide.expressions.library.dates import known_text, known_word
+from rowtide.expressions.types import BIGINT, BYTES, INT, STRING
 
 _CHARSETS = ("UTF-8", "UTF-16", "UTF-16BE", "UTF-16LE", "ISO-8859-1", "US-ASCII", "GBK", "GB18030")
 _URL = (
@@ -28,7 +29,8 @@ _URL_PARTS = ("PROTOCOL", "AUTHORITY", "USERINFO", "HOST", "FILE", "PATH", "QUER
 def _digest(name: str, text: Expr) -> Expr:
     if name in ("md5", "sha1", "sha256"):
         return call(STRING, f"{name}({{0}})", text)
-    return per_row(STRING, lambda each: hashlib.new(name, each.encode()).hexdigest(), text)
+    data = text if text.type == BYTES else call(BYTES, "encode({0})", text)
+    return per_row(STRING, lambda each: hashlib.new(name, each).hexdigest(), data)
 
 
 def _sha2(text: Expr, bits: Expr) -> Expr:
@@ -37,8 +39,13 @@ def _sha2(text: Expr, bits: Expr) -> Expr:
     return _digest(f"sha{size}", text)
 
 
+def _charset(name: Expr) -> str:
+    is_alias = known_text(name, "charset").upper() == "UTF8"
+    return "UTF-8" if is_alias else known_word(name, "charset", _CHARSETS)
+
+
 def _encode(text: Expr, charset: Expr) -> Expr:
-    name = known_word(charset, "charset", _CHARSETS)
+    name = _charset(charset)
     if name == "UTF-8":
         return call(BYTES, "encode({0})", text)
     if name == "UTF-16":  # Java's is big-endian on every machine
@@ -51,7 +58,7 @@ def _decode(dialect: Dialect, data: Expr, charset: Expr) -> Expr:
         is_unmarked = name == "UTF-16" and each[:2] not in (codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)
         return each.decode("utf-16-be" if is_unmarked else name, "replace")
 
-    name = known_word(charset, "charset", _CHARSETS)
+    name = _charset(charset)
     return dialect.cast(data, STRING) if name == "UTF-8" else per_row(STRING, decoded, data)
 
 
@@ -69,13 +76,21 @@ def _unhex(text: Expr) -> Expr:
 
 
 def _hash_code(value: Expr) -> Expr:
-    def code(each: str | int) -> int:
-        signed = (java_hash(each) ^ 2**31) - 2**31
+    def code(each: object) -> int:
+        signed = (java_hash(value.type, each) ^ 2**31) - 2**31
         return abs(signed) if isinstance(each, str) and signed > -(2**31) else signed
 
-    if value.type != STRING and not pa.types.is_integer(value.type):
-        raise refusal(f"HASH_CODE needs an integer or a string, not {type_of(value)}.", "CAST it.")
+    if not is_hashed(value.type) or pa.types.is_date(value.type):
+        raise refusal(f"HASH_CODE needs a number, a boolean or a string, not {type_of(value)}.", "CAST it.")
     return per_row(INT, code, value)
+
+
+def _address_number(text: str) -> int | None:
+    """Of fewer than four parts, the last is still the lowest byte."""
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,3}){0,3}", text):
+        return None
+    *first, last = parts = list(map(int, text.split(".")))
+    return int.from_bytes([*first, 0, 0, 0][:3]) << 8 | last if max(parts) < 256 else None
 
 
 def _url_encoded(text: str) -> str:
@@ -98,6 +113,8 @@ def _parse_url(dialect: Dialect, url: Expr, part: Expr, key: Expr | None = None)
 
 
 _TEXT = "text: string"
+_OCTETS = ", ".join(f"({{0}} >> {shift}) & 255" for shift in (24, 16, 8, 0))
+_ADDRESS = f"CASE WHEN {{0}} >> 32 = 0 THEN concat_ws('.', {_OCTETS}) END"
 
 FUNCTIONS = [
     Function("DECODE", "value: bytes, charset: string", "Bytes as text.", _decode, True),
@@ -106,13 +123,26 @@ FUNCTIONS = [
     ),
     Function("FROM_BASE64", _TEXT, "The text that it encodes.", _from_base64, True),
     Function(
-        "HASH_CODE", "value: any", "Java's hash of an integer, or without its sign of a string.", _hash_code
+        "HASH_CODE",
+        "value: any",
+        "Java's hash of a number or a boolean, or without its sign of a string.",
+        _hash_code,
     ),
     *(
-        Function(name, _TEXT, "The digest, in hexadecimal.", partial(_digest, name.lower()))
+        Function(name, "value: data", "The digest, in hexadecimal.", partial(_digest, name.lower()))
         for name in ("MD5", "SHA1", "SHA224", "SHA256", "SHA384", "SHA512")
     ),
-    Function("SHA2", "text: string, bits: integer", "The digest of 224, 256, 384 or 512 bits.", _sha2),
+    varying(
+        Function("SHA2", "value: data, bits: integer", "The digest of 224, 256, 384 or 512 bits.", _sha2),
+        bits=256,
+    ),
+    Function(
+        "INET_ATON",
+        _TEXT,
+        "The number of an IPv4 address, or null.",
+        partial(per_row, BIGINT, _address_number),
+    ),
+    Function("INET_NTOA", "number: integer", "The IPv4 address of a number, or null.", sql(STRING, _ADDRESS)),
     Function(
         "PARSE_URL",
         "url: string, part: string, key?: string",

@@ -43,9 +43,9 @@ def printf(form: Expr, *values: Expr) -> Expr:
 
 
 def _fits(letter: str, data_type: pa.DataType) -> bool:
-    if letter in ("d", "x", "X", "o"):
+    if letter in ("d", "x", "X", "o", "c"):
         return bool(pa.types.is_integer(data_type))
-    return letter in ("s", "S", "b") or (letter == "f" and is_number(data_type))
+    return letter in ("s", "S", "b") or (letter in ("f", "e") and is_number(data_type))
 
 
 def _filled(specifier: re.Match[str], value: Any, printed: str) -> str:
@@ -54,10 +54,14 @@ def _filled(specifier: re.Match[str], value: Any, printed: str) -> str:
         text = str(value is not None and value is not False).lower()
     elif value is None or letter in "sS":
         text = (printed.upper() if letter == "S" else printed)[: int(precision) if precision else None]
+    elif letter == "c":
+        text = chr(value)
     else:
         sign = "+" if "+" in flags else " " * (" " in flags)
         form = f"{sign}{f'0{width}' * ('0' in flags)}{',' * (',' in flags)}"
-        if letter == "f":
+        if letter == "e":
+            text = format(float(printed), f"{form}.{precision or 6}e")
+        elif letter == "f":
             with localcontext(Context(rounding=ROUND_HALF_UP)):
                 text = format(Decimal(printed), f"{form}.{precision or 6}f")
         else:

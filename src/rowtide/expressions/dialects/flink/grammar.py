@@ -138,11 +138,17 @@ class ValueParser(Syntax.Parser):
     def _interval(self) -> exp.Expr:
         self._advance()
         sign = self.one_of("-", "+")
-        if not self._match(TokenType.STRING):
-            self.refuse("An interval needs its amount in quotes.", "Write, for example, INTERVAL '5' SECOND.")
-        amount = exp.Literal.string(self._prev.text)
-        unit = self._unit() + (f" TO {self._unit()}" if self.take("TO") else "")
-        found = exp.Interval(this=amount, unit=exp.Var(this=unit))
+        found: exp.Expr
+        if self._match(TokenType.STRING):
+            amount = exp.Literal.string(self._prev.text)
+            unit = self._unit() + (f" TO {self._unit()}" if self.take("TO") else "")
+            found = exp.Interval(this=amount, unit=exp.Var(this=unit))
+        else:
+            count = self._column() if self.is_name_next() else self._parse_primary()
+            if count is None:
+                self.refuse("An interval needs an amount.", "Write, for example, INTERVAL '5' SECOND.")
+            one = exp.Interval(this=exp.Literal.string("1"), unit=exp.Var(this=self._unit()))
+            found = exp.Mul(this=count, expression=one)
         return exp.Neg(this=found) if sign == "-" else found
 
     def _unit(self) -> str:

@@ -42,6 +42,9 @@ def interval_of(node: exp.Expr) -> Interval:
     if isinstance(node, exp.Neg):
         found = interval_of(node.this)
         return Interval(-found.months, -found.milliseconds)
+    if isinstance(node, exp.Mul) and node.this.is_int:
+        found, count = interval_of(node.expression), node.this.to_py()
+        return Interval(count * found.months, count * found.milliseconds)
     if not isinstance(node, exp.Interval):
         raise _refusal(node, "An interval is needed here.", "Write, for example, INTERVAL '5' SECOND.")
     value = interval_literal(node)

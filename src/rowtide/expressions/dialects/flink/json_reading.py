@@ -5,17 +5,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function, refusal
-from rowtide.expressions.dialects.flink.json_paths import JsonPath
+from rowtide.expressions.dialects.flink.json_paths import JsonPath, kind_of
+from rowtide.expressions.dialects.flink.varying import varying
 from rowtide.expressions.expr import Expr, call, fail, literal, per_row
 from rowtide.expressions.library.dates import known_text
 from rowtide.expressions.types import BOOLEAN, DOUBLE, INT, STRING
 
-_KINDS = {
-    "VALUE": "IS NOT NULL",
-    "SCALAR": "NOT IN ('ARRAY', 'OBJECT')",
-    "ARRAY": "= 'ARRAY'",
-    "OBJECT": "= 'OBJECT'",
-}
+_DOUBTFUL = r"(?i),\s*[\]}]|(^|[:,\[])\s*-?(nan|inf)"
+"""DuckDB takes a comma at the end, NaN and Infinity for JSON."""
 _INEXACT = r'^(\{|\[.*[{.e]|[^"]*\d[.e])'
 _RETURNED = (STRING, BOOLEAN, INT, DOUBLE)
 
@@ -33,8 +30,8 @@ def _find(document: Expr, written: Expr, *, is_text_used: bool = True) -> _Found
     exact = per_row(STRING, path.find, document)
     if path.for_duckdb is None:
         return _Found(exact, path.is_lax)
-    template = "CASE WHEN json_valid({0}) THEN nullif(CAST(json_extract({0}, {1}) AS VARCHAR), 'null') END"
-    found = call(STRING, template, document, path.for_duckdb)
+    template = "CASE WHEN {2} THEN nullif(CAST(json_extract({0}, {1}) AS VARCHAR), 'null') ELSE {3} END"
+    found = call(STRING, template, document, path.for_duckdb, _is_surely_json(document), exact)
     if is_text_used:
         found = call(
             STRING, "CASE WHEN regexp_matches({0}, {1}) THEN {2} ELSE {0} END", found, _INEXACT, exact
@@ -42,9 +39,15 @@ def _find(document: Expr, written: Expr, *, is_text_used: bool = True) -> _Found
     return _Found(found, path.is_lax)
 
 
+def _is_surely_json(text: Expr) -> Expr:
+    return call(BOOLEAN, "json_valid({0}) AND NOT regexp_matches({0}, {1})", text, _DOUBTFUL)
+
+
 def _is_json(text: Expr, kind: Expr) -> Expr:
-    template = f"CASE WHEN json_valid({{0}}) THEN json_type({{0}}) {_KINDS[kind.value]} ELSE false END"
-    return call(BOOLEAN, template, text)
+    template = "CASE WHEN {1} THEN json_type({0}) ELSE {2} END"
+    found = call(STRING, template, text, _is_surely_json(text), per_row(STRING, kind_of, text))
+    test = {"VALUE": "IS NOT NULL", "SCALAR": "NOT IN ('ARRAY', 'OBJECT')"}.get(kind.value, "= {1}")
+    return call(BOOLEAN, f"coalesce({{0}} {test}, false)", found, kind)
 
 
 def _otherwise(document: Expr, found: Expr, fallback: Expr) -> Expr:
@@ -108,7 +111,7 @@ _AT = "json: string, path: string"
 
 OPERATORS = [Function("IS_JSON", "text: string, kind: string", "", _is_json)]
 
-FUNCTIONS = [
+_FUNCTIONS = [
     Function(
         "JSON_EXISTS",
         f"{_AT}, clause...: any",
@@ -135,3 +138,4 @@ FUNCTIONS = [
         True,
     ),
 ]
+FUNCTIONS = [varying(each, path="$") for each in _FUNCTIONS]

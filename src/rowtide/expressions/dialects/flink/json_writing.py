@@ -43,7 +43,10 @@ def json_text(dialect: Dialect, value: Expr) -> Expr:
 def _fraction(dialect: Dialect, value: Expr) -> Expr:
     """As Java's BigDecimal prints, which Python's Decimal matches."""
     text = dialect.cast(convert(value, DOUBLE) if value.type == FLOAT else value, STRING)
-    template = "CASE WHEN regexp_matches({0}, 'E|^-?0[.](0{{6}}|0$)') THEN {1} ELSE {0} END"
+    template = (
+        "CASE WHEN regexp_matches({0}, 'E|^-?0[.](0{{6}}|0$)') THEN {1} "
+        "WHEN regexp_matches({0}, '[NI]') THEN to_json({0}) ELSE {0} END"
+    )
     return call(
         STRING, template, text, per_row(STRING, lambda each: str(Decimal(each) or abs(Decimal(each))), text)
     )

@@ -5,12 +5,13 @@ from functools import partial
 import pyarrow as pa
 
 from rowtide.expressions.dialect import Dialect, Function, refusal, sql
+from rowtide.expressions.dialects.flink import random_numbers
 from rowtide.expressions.dialects.flink.arithmetic import arithmetic
 from rowtide.expressions.dialects.flink.times import rounded_to_unit
 from rowtide.expressions.dialects.flink.types import type_of
 from rowtide.expressions.expr import Expr, call, literal
 from rowtide.expressions.library.numbers import Rounding, rounded, wrapped
-from rowtide.expressions.types import DOUBLE, INT, MAX_PRECISION, STRING, digits, is_number
+from rowtide.expressions.types import DOUBLE, MAX_PRECISION, STRING, digits, is_number
 
 _NO_PLACES = literal(0)
 _NAN = "'NaN'::DOUBLE"
@@ -24,7 +25,7 @@ def _abs(value: Expr) -> Expr:
 
 def _sign(value: Expr) -> Expr:
     is_float = pa.types.is_floating(value.type)
-    return call(value.type, "if(isnan({0}), {0}, sign({0}))" if is_float else "sign({0})", value)
+    return call(value.type, "if(isnan({0}) OR {0} = 0, {0}, sign({0}))" if is_float else "sign({0})", value)
 
 
 def _whole(function: str, dialect: Dialect, value: Expr, unit: Expr | None = None) -> Expr:
@@ -120,12 +121,12 @@ FUNCTIONS = [
     Function("PI", "", "3.141592653589793.", sql(DOUBLE, "pi()")),
     Function("POWER", "x: double, y: double", "`x` to the power `y`.", sql(DOUBLE, "pow({0}, {1})")),
     _plain("RADIANS", "Degrees in radians.", template="{0} * 0.017453292519943295e0"),
-    Function("RAND", "", "A double from 0 up to 1.", sql(DOUBLE, "random()", volatile=True)),
+    Function("RAND", "seed?: integer", "A double from 0 up to 1.", random_numbers.fraction),
     Function(
         "RAND_INTEGER",
-        "end: integer",
-        "An INT from 0 up to `end`.",
-        sql(INT, "floor(random() * {0})", volatile=True),
+        "seed: integer, end?: integer",
+        "An INT from 0 up to `end`, which may be given alone.",
+        random_numbers.integer,
     ),
     Function("ROUND", _ROUNDED, "Rounds half away from zero.", partial(_round, "half-up"), True),
     Function("SIGN", "x: number", "-1, 0 or 1, in the type of `x`.", _sign),

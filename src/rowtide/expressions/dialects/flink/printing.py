@@ -1,11 +1,14 @@
 """Values as the print connector shows them."""
 
-from functools import reduce
+import math
+from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowtide.expressions.dialects.flink.hash_maps import hash_order
+from rowtide.expressions.types import DAY_TIME, YEAR_MONTH
 from rowtide.formats.java_text import as_lists, as_text, join
 
 
@@ -26,9 +29,13 @@ def _text(values: pa.Array) -> pa.Array:
     if pa.types.is_map(kind):
         entries = as_lists(values)
         keys, items = map(print_form, entries.flatten().flatten())
-        return join("{", _joined(entries, join(keys, "=", items).take(_hash_order(entries))), "}")
+        return join("{", _joined(entries, join(keys, "=", items).take(hash_order(entries))), "}")
     if pa.types.is_list(kind):
         return join("[", _joined(values, print_form(values.flatten())), "]")
+    if kind in (DAY_TIME, YEAR_MONTH):
+        return pa.array(
+            [None if each is None else _interval(each) for each in values.to_pylist()], pa.string()
+        )
     if pa.types.is_floating(kind):
         return _floats(values)
     if pa.types.is_timestamp(kind) and kind.tz:
@@ -36,28 +43,14 @@ def _text(values: pa.Array) -> pa.Array:
     return as_text(values)
 
 
-def java_hash(value: object) -> int:
-    """The `hashCode` of a string or an integer, as 32 bits without a sign. Of anything else, 0."""
-    if isinstance(value, str):
-        units = np.frombuffer(value.encode("utf-16-le"), "<u2").tolist()
-        return reduce(lambda code, unit: (code * 31 + unit) % 2**32, units, 0)
-    if not isinstance(value, int):
-        return 0
-    return (value if -(2**31) <= value < 2**31 else value ^ value >> 32) % 2**32
-
-
-def _hash_order(entries: pa.Array) -> np.ndarray:
-    """Flink prints a map from a HashMap, which has 16 buckets and doubles them when 3/4 are used."""
-    keys, owners = entries.flatten().flatten()[0], pc.list_parent_indices(entries).to_numpy()
-    if pa.types.is_nested(keys.type):
-        return np.arange(len(keys))
-    encoded = keys.dictionary_encode()
-    codes = np.array(list(map(java_hash, encoded.dictionary.to_pylist())), np.int64)[
-        encoded.indices.to_numpy()
-    ]
-    sizes = np.bincount(owners)[owners]
-    buckets = 2 ** np.ceil(np.log2(np.maximum(sizes / 0.75, 16))).astype(np.int64)
-    return np.lexsort(((codes ^ codes >> 16) % buckets, owners))
+def _interval(value: timedelta | pa.MonthDayNano) -> str:
+    """As Java's Period or Duration."""
+    if not isinstance(value, timedelta):
+        return f"P{value.months}M" if value.months else "P0D"
+    hours, rest = divmod(abs(value) // timedelta(milliseconds=1), 3_600_000)
+    parts = {"H": hours, "M": rest // 60_000, "S": rest % 60_000 / 1000}
+    sign = "-" * (value < timedelta())
+    return "PT" + ("".join(f"{sign}{amount:.12g}{unit}" for unit, amount in parts.items() if amount) or "0S")
 
 
 def _joined(lists: pa.Array, texts: pa.Array) -> pa.Array:
@@ -71,4 +64,15 @@ def _floats(values: pa.Array) -> pa.Array:
     is_plain = pc.or_(pc.equal(size, 0), pc.and_(pc.greater_equal(size, 1e-3), pc.less(size, 1e7)))
     is_other = pc.invert(is_plain.fill_null(True))
     plain = pc.replace_substring_regex(values.cast(pa.string()), r"^-?\d+$", r"\0.0")
-    return pc.replace_with_mask(plain, is_other, as_text(values.filter(is_other)))
+    texts = pc.replace_with_mask(plain, is_other, as_text(values.filter(is_other)))
+    bits = 53 if values.type == pa.float64() else 24
+    is_long = pc.and_(pc.greater_equal(size, 2.0**bits), pc.less(size, 2.0**63)).fill_null(False)
+    longs = [_whole_float(int(each), bits) for each in values.filter(is_long).to_pylist()]
+    return pc.replace_with_mask(texts, is_long, pa.array(longs, pa.string()))
+
+
+def _whole_float(value: int, bits: int) -> str:
+    """Java 17 writes it as a long, less the digits that surely mean nothing. That may be more than needed."""
+    dropped = int(max(abs(value).bit_length() - bits - 2, 0) * math.log10(2))
+    digits = str((abs(value) + 10**dropped // 2) // 10**dropped)
+    return f"{'-' * (value < 0)}{digits[0]}.{digits[1:].rstrip('0') or 0}E{len(digits) - 1 + dropped}"

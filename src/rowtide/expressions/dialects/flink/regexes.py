@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from rowtide.core.errors import JobError
 from rowtide.expressions.dialect import Function
+from rowtide.expressions.dialects.flink.hash_maps import bucket_of
 from rowtide.expressions.evaluator import constant
 from rowtide.expressions.expr import Expr, call, literal, per_row
 from rowtide.expressions.java.regex import JavaRegex, compiled
 from rowtide.expressions.library import regexes
-from rowtide.expressions.types import BIGINT, INT, STRING
+from rowtide.expressions.types import BIGINT, BOOLEAN, INT, STRING
 
 _WHOLE, _ONE, _COMMA, _EQUALS = literal(0, BIGINT), literal(1, BIGINT), literal(","), literal("=")
 
@@ -22,28 +23,42 @@ def _replace(text: Expr, pattern: Expr, replacement: Expr) -> Expr:
         quoted = literal(replacement.value.replace("\\", "\\\\").replace("$", r"\$"))
     else:
         quoted = call(STRING, r"replace(replace({0}, '\', '\\'), '$', '\$')", replacement)
-    return regexes.replaced(text, pattern, quoted)
+    return regexes.replaced(text, _usable(pattern), quoted)
+
+
+def _usable(pattern: Expr, group: Expr = _WHOLE) -> Expr:
+    """Null in the rows where it is no pattern, or lacks that group."""
+
+    def checked(written: str, number: int) -> str | None:
+        try:
+            return written if 0 <= number <= compiled(written).group_count else None
+        except JobError:
+            return None
+
+    if pattern.is_constant:
+        compiled(constant(pattern, "pattern") or "")
+    found = per_row(STRING, checked, pattern, group)
+    return literal(constant(found, "pattern"), STRING) if found.is_constant else found
+
+
+def _finds(text: Expr, pattern: Expr) -> Expr:
+    if pattern.value:
+        return regexes.finds(text, pattern)
+    template = "CASE WHEN {0} || {1} IS NOT NULL THEN {1} <> '' AND coalesce({2}, false) END"
+    return call(BOOLEAN, template, text, pattern, regexes.finds(text, _usable(pattern)))
 
 
 def _extract(text: Expr, pattern: Expr, group: Expr = _WHOLE) -> Expr:
-    if pattern.value and group.value and not 0 <= group.value <= compiled(pattern.value).group_count:
-        return literal(None, STRING)
-    return regexes.extracted(text, pattern, group, _ONE, _ONE)
+    return regexes.extracted(text, _usable(pattern, group), group, _ONE, _ONE)
 
 
 def _by_row(
     result: pa.DataType, function: Callable[..., Any], text: Expr, pattern: Expr, *others: Expr
 ) -> Expr:
     def apply(each: str, written: str, *rest: Any) -> Any:
-        try:
-            regex = compiled(written)
-        except JobError:
-            return None
-        return function(regex, each, *rest)
+        return function(compiled(written), each, *rest)
 
-    if pattern.is_constant:
-        compiled(constant(pattern, "pattern") or "")
-    return per_row(result, apply, text, pattern, *others)
+    return per_row(result, apply, text, _usable(pattern), *others)
 
 
 def _all_matches(regex: JavaRegex, text: str, group: int = 1) -> list[str | None] | None:
@@ -61,17 +76,17 @@ def _place(regex: JavaRegex, text: str) -> int:
 def _to_map(text: Expr, between: Expr = _COMMA, within: Expr = _EQUALS) -> Expr:
     def pairs(entries: list[str], separator: str) -> list[tuple[str, str | None]]:
         found = ((entry, compiled(separator).search(entry)) for entry in entries)
-        return list(
-            {it[: cut.start()] if cut else it: it[cut.end() :] if cut else None for it, cut in found}.items()
-        )
+        made = {it[: cut.start()] if cut else it: it[cut.end() :] if cut else None for it, cut in found}
+        return sorted(made.items(), key=lambda pair: bucket_of(pair[0], len(entries)))
 
-    return per_row(pa.map_(STRING, STRING), pairs, regexes.split(text, between), within)
+    entries = call(pa.list_(STRING), "if({0} = '', [], {1})", text, regexes.split(text, between))
+    return per_row(pa.map_(STRING, STRING), pairs, entries, within)
 
 
 _SEARCH = "text: string, pattern: string"
 
 FUNCTIONS = [
-    Function("REGEXP", _SEARCH, "Whether the pattern is found.", regexes.finds),
+    Function("REGEXP", _SEARCH, "Whether the pattern is found.", _finds),
     Function("REGEXP_COUNT", _SEARCH, "The number of matches.", partial(_by_row, INT, _count)),
     Function(
         "REGEXP_EXTRACT",

@@ -1,6 +1,7 @@
 """Functions on strings. A null argument gives null, unless a function says otherwise."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 
 import pyarrow as pa
@@ -9,7 +10,9 @@ import pyarrow.compute as pc
 from rowtide.expressions.dialect import Dialect, Function, refusal, sql
 from rowtide.expressions.dialects.flink.choices import choose
 from rowtide.expressions.dialects.flink.formatter import printf
+from rowtide.expressions.dialects.flink.text_casts import FLOAT_FORM
 from rowtide.expressions.dialects.flink.types import type_of
+from rowtide.expressions.dialects.flink.varying import varying
 from rowtide.expressions.expr import Expr, call, kernel, literal, per_row, slots
 from rowtide.expressions.library import strings
 from rowtide.expressions.types import BIGINT, BOOLEAN, INT, STRING, is_number
@@ -54,6 +57,13 @@ def _replace(text: Expr, old: Expr, new: Expr) -> Expr:
     )
 
 
+def _locate(needle: Expr, text: Expr, start: Expr | None = None) -> Expr:
+    if start is None:
+        return strings.position(needle, text)
+    found = strings.position(needle, text, call(BIGINT, "if({0} < 1, 1, {0})", start))
+    return call(INT, "if({0} = '' AND {1} IS NOT NULL, 1, {1})", needle, found)
+
+
 def _instr(text: Expr, needle: Expr, start: Expr | None = None, nth: Expr = _FIRST) -> Expr:
     return per_row(INT, _nth_position, text, needle, start, nth) if start else strings.position(needle, text)
 
@@ -88,8 +98,13 @@ def _split(text: Expr, separator: Expr) -> Expr:
 def _split_index(text: Expr, separator: Expr, index: Expr) -> Expr:
     if pa.types.is_integer(separator.type):
         separator = call(STRING, "chr(CAST({0} AS INT))", separator)
+    parts = _split(text, separator)
+    if not separator.value:
+        parts = call(
+            parts.type, r"if({1} = '', regexp_split_to_array({0}, '\s'), {2})", text, separator, parts
+        )
     template = "CASE WHEN {0} <> '' AND {2} >= 0 THEN {1}[{2} + 1] END"
-    return call(STRING, template, text, _split(text, separator), strings.bounded(index))
+    return call(STRING, template, text, parts, strings.bounded(index))
 
 
 def _pick(dialect: Dialect, index: Expr, *values: Expr) -> Expr:
@@ -97,10 +112,10 @@ def _pick(dialect: Dialect, index: Expr, *values: Expr) -> Expr:
     return choose(dialect, *(part for pair in pairs for part in pair), literal(None))
 
 
-def _test(name: str, doc: str, form: str, of_number: str) -> Function:
+def _test(name: str, doc: str, form: str, fits: Callable[[pa.DataType], bool]) -> Function:
     def build(value: Expr) -> Expr:
         if value.type != STRING:
-            return call(BOOLEAN, of_number if is_number(value.type) else "false", value)
+            return call(BOOLEAN, "{0} IS NOT NULL" if fits(value.type) else "false", value)
         return call(BOOLEAN, "coalesce(regexp_full_match({0}, {1}), false)", value, form)
 
     return Function(name, "value: any", f"{doc} Null gives false.", build)
@@ -143,20 +158,20 @@ FUNCTIONS = [
         "Where `needle` is, counted from 1, or 0. A negative `start` searches backward.",
         _instr,
     ),
-    _test("IS_ALPHA", "Whether it is letters alone.", r"\p{L}+", "false"),
+    _test("IS_ALPHA", "Whether it is letters alone.", r"\p{L}+", pa.types.is_string),
     _test(
         "IS_DECIMAL",
         "Whether it reads as a number.",
-        r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?",
-        "{0} IS NOT NULL",
+        FLOAT_FORM,
+        is_number,
     ),
-    _test("IS_DIGIT", "Whether it is digits alone.", r"\p{Nd}+", "{0} IS NOT NULL"),
+    _test("IS_DIGIT", "Whether it is digits alone.", r"\p{Nd}+", pa.types.is_integer),
     Function("LEFT", _SIDE, "The first characters.", partial(strings.side, "left")),
     Function(
         "LOCATE POSITION",
         "needle: string, text: string, start?: integer",
         "Where `needle` is, counted from 1, or 0. Also written `POSITION(needle IN text)`.",
-        strings.position,
+        _locate,
     ),
     Function("LOWER", _TEXT, "In lower case.", strings.lower),
     Function("LPAD", _PAD, "Pads on the left, or cuts, to a length.", partial(_pad, "lpad")),
@@ -167,7 +182,12 @@ FUNCTIONS = [
         "Written `OVERLAY(text PLACING new FROM start FOR length)`. Replaces a part.",
         _overlay,
     ),
-    Function("PRINTF", "format: string, value...: any", "Fills in `%s`, `%d`, `%.2f` and the like.", printf),
+    varying(
+        Function(
+            "PRINTF", "format: string, value...: any", "Fills in `%s`, `%d`, `%.2f` and the like.", printf
+        ),
+        format="",
+    ),
     Function("REPEAT", _SIDE, "The text, `count` times.", strings.repeated),
     Function("REPLACE", "text: string, old: string, new: string", "Replaces every `old`.", _replace),
     Function("REVERSE", _TEXT, "Last character first.", partial(kernel, STRING, pc.utf8_reverse)),

@@ -13,8 +13,9 @@ from rowtide.expressions.types import BOOLEAN, BYTES, DATE, DAY_TIME, STRING, YE
 MONTHS = "(year({0}) * 12 + month({0}))"
 """The template of the length of an interval of years and months."""
 _REAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+FLOAT_FORM = rf"\s*({_REAL}[dDfF]?|[+-]?(NaN|Infinity))\s*"
 _LOOSE_DATE = r"^ *0*(\d{1,4})(?:-(\d+)(?:-(\d+))?)?(?: .*)?$"
-_CLOCK = r"([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(\.\d{0,9})?"
+_CLOCK = r"(([01]?\d|2[0-3]):[0-5]?\d:[0-5]?\d(\.\d{0,9})?|24:00:00)"
 
 
 def to_text(dialect: Dialect, value: Expr) -> Expr:
@@ -28,17 +29,19 @@ def to_text(dialect: Dialect, value: Expr) -> Expr:
         form = "%Y-%m-%d " * pa.types.is_timestamp(kind) + "%H:%M:%S"
         fraction = {0: "", 3: ".%g", 6: ".%f"}.get(precision, ".%n")
         text = call(STRING, f"strftime({{0}}, '{form}{fraction}')", wall_clock(dialect, value))
-        return call(STRING, f"left({{0}}, {precision - 9})", text) if precision % 3 else text
+        text = call(STRING, f"left({{0}}, {precision - 9})", text) if precision % 3 else text
+        is_trimmed = pa.types.is_time(kind) and precision > 1
+        return call(STRING, r"regexp_replace({0}, '(\.\d+?)0+$', '\1')", text) if is_trimmed else text
     if kind in (DAY_TIME, YEAR_MONTH):
         return _interval_text(value)
     if pa.types.is_nested(kind):
         return _nested_text(dialect, value)
     if pa.types.is_decimal(kind) and kind.precision == kind.scale:  # DuckDB leaves the first zero out
         return call(STRING, r"regexp_replace(CAST({0} AS VARCHAR), '^(-?)\.', '\10.')", value)
-    if kind == pa.float32():
-        return call(
-            STRING, "CASE WHEN {0} IS NOT NULL THEN {1} END", value, kernel(STRING, print_form, value)
-        )
+    if pa.types.is_floating(kind):
+        is_plain = "abs({0}) BETWEEN 1e-3 AND 9999999" if kind == pa.float64() else "false"
+        template = f"CASE WHEN {is_plain} THEN CAST({{0}} AS VARCHAR) WHEN {{0}} IS NOT NULL THEN {{1}} END"
+        return call(STRING, template, value, kernel(STRING, print_form, value))
     return text_casts.to_text(value)
 
 
@@ -104,10 +107,9 @@ def from_text(text: Expr, target: pa.DataType) -> Expr | None:
         )
         return if_like(r" *[+-]?(\d+\.?\d*|\.\d*) *", whole)
     if pa.types.is_floating(target):
-        form = rf"\s*({_REAL}[dDfF]?|[+-]?(NaN|Infinity))\s*"
-        return if_like(form, "{0}", r"regexp_replace({0}, '[dDfF]\s*$', '')")
+        return if_like(FLOAT_FORM, "{0}", r"regexp_replace({0}, '[dDfF]\s*$', '')")
     if pa.types.is_decimal(target):
-        return if_like(f" *{_REAL} *")
+        return if_like(rf"\s*{_REAL}\s*")
     if target == DATE:
         return _date(text)
     if pa.types.is_time(target):

@@ -1,4 +1,4 @@
-"""Times to and from text and epoch numbers. Patterns are Java's, and patterns and zones must be constants."""
+"""Times to and from text and epoch numbers. Patterns are Java's."""
 
 import re
 from dataclasses import replace
@@ -8,37 +8,33 @@ import pyarrow as pa
 from rowtide.expressions.dialect import Dialect, Function, refusal
 from rowtide.expressions.dialects.flink.arithmetic import plain
 from rowtide.expressions.dialects.flink.casts import cast, cut
+from rowtide.expressions.dialects.flink.loose_times import read_clock, read_instant
 from rowtide.expressions.dialects.flink.types import FlinkType, type_of
+from rowtide.expressions.dialects.flink.varying import varying
 from rowtide.expressions.evaluator import constant
-from rowtide.expressions.expr import Expr, call, convert, literal
-from rowtide.expressions.java.date_parsing import Kind
+from rowtide.expressions.expr import Expr, call, convert, literal, slots
 from rowtide.expressions.java.moments import floor_div
-from rowtide.expressions.java.zones import UTC, Zone
 from rowtide.expressions.library import dates
 from rowtide.expressions.types import BIGINT, DATE, DOUBLE, INSTANT, STRING, TIMESTAMP, is_number
 
 _PLAIN = literal("yyyy-MM-dd HH:mm:ss")
-_DEFAULTS = {"MM": ("MLD", "01"), "dd": ("dD", "01"), "HH": ("HhkK", "00")}
+_DEFAULTS = {"yyyy": ("yuY", "1970"), "MM": ("MLD", "01"), "dd": ("dD", "01"), "HH": ("HhkK", "00")}
 _FIRST_SECOND, _LAST_SECOND = -62167219200, 253402300799
 """Of the years 0 to 9999."""
 
 
-def _read(text: Expr, pattern: str, kind: Kind, zone: Zone = UTC) -> Expr:
-    """Null if the text does not fit. A month, a day or an hour that the pattern lacks is the first."""
-    letters = set(re.sub("'[^']*'", "", pattern))
+def _read(dialect: Dialect, text: Expr, pattern: str, precision: int) -> Expr:
+    """By the pattern, which may lack any field, or else as CAST does. Null if neither fits."""
+    letters, filled = set(re.sub("'[^']*'", "", pattern)), text
+    if "a" not in letters:  # hh alone does not tell the hour
+        letters -= set("hK")
     for field, (others, first) in _DEFAULTS.items():
-        if not letters & set(others) and (kind, field) != ("date", "HH"):
-            text, pattern = call(STRING, "{0} || {1}", text, f" {first}"), f"{pattern} {field}"
-    return plain(dates.parsed(text, pattern, kind, lenient=True, zone=zone))
-
-
-def _read_loosely(text: Expr, pattern: Expr, kind: Kind, zone: Zone = UTC) -> Expr:
-    """As SimpleDateFormat, which needs no leading zeros, and stops reading where the pattern ends."""
-    written = _written(pattern)
-    head = call(STRING, "left({0}, {1})", text, len(written.replace("'", "")))
-    unpadded = re.sub(r"(?<![A-Za-z])([MdHhms])\1(?![A-Za-z])", r"\1", written)
-    attempts = [_read(*each, kind, zone) for each in ((text, written), (head, written), (text, unpadded))]
-    return call(attempts[0].type, "coalesce({0}, {1}, {2})", *attempts)
+        if not letters & set(others):
+            filled, pattern = call(STRING, "{0} || {1}", filled, f" {first}"), f"{pattern} {field}"
+    kind = FlinkType(TIMESTAMP)  # Flink keeps the digits that `precision` has no room for
+    by_pattern = cast(dialect, plain(dates.parsed(filled, pattern, "timestamp", lenient=True)), kind)
+    by_cast = cast(dialect, call(STRING, "trim({0})", text), kind, lenient=True)
+    return replace(call(TIMESTAMP, "coalesce({0}, {1})", by_pattern, by_cast), length=precision)
 
 
 def _written(pattern: Expr) -> str:
@@ -47,44 +43,50 @@ def _written(pattern: Expr) -> str:
 
 def _format(dialect: Dialect, value: Expr, pattern: Expr) -> Expr:
     if value.type == STRING:
-        value = cast(dialect, value, FlinkType(TIMESTAMP), lenient=True)
+        value = read_clock(value, _PLAIN.value)
     if not pa.types.is_timestamp(value.type):
         raise refusal(f"DATE_FORMAT needs a timestamp or a string, not {type_of(value)}.", "CAST it.")
     return dates.formatted(dialect, value, pattern)
 
 
 def _from_unixtime(dialect: Dialect, seconds: Expr, pattern: Expr = _PLAIN) -> Expr:
-    return dates.formatted(dialect, dates.from_epoch_seconds(seconds, dates.named_zone(dialect)), pattern)
+    """Here the pattern is SimpleDateFormat's, in which u is the day of the week."""
+    instant = dates.from_epoch_seconds(seconds, dates.named_zone(dialect))
+    parts = [
+        dates.part(dialect, instant, "ISODOW", STRING)
+        if piece == "u"
+        else dates.formatted(dialect, instant, literal(piece))
+        for piece in re.findall("u|(?:'[^']*'|[^u])+", _written(pattern)) or [""]
+    ]
+    return call(STRING, slots(len(parts), " || "), *parts)
 
 
 def _unix_timestamp(dialect: Dialect, text: Expr | None = None, pattern: Expr = _PLAIN) -> Expr:
     if text is None:
         return dates.part(dialect, dialect.call("NOW"), "EPOCH")
-    seconds = dates.part(dialect, _read_loosely(text, pattern, "instant", dates.named_zone(dialect)), "EPOCH")
+    seconds = dates.part(dialect, read_instant(text, _written(pattern), dates.named_zone(dialect)), "EPOCH")
     return call(BIGINT, "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, {2}) END", text, seconds, -(2**63))
 
 
 def _to_date(dialect: Dialect, text: Expr, pattern: Expr | None = None) -> Expr:
-    return (
-        _read_loosely(text, pattern, "date")
-        if pattern
-        else cast(dialect, text, FlinkType(DATE), lenient=True)
-    )
+    if pattern is None:
+        return cast(dialect, text, FlinkType(DATE), lenient=True)
+    return convert(read_clock(text, _written(pattern)), DATE)
 
 
 def _to_timestamp(dialect: Dialect, text: Expr, pattern: Expr | None = None) -> Expr:
-    found = cast(dialect, text, FlinkType(TIMESTAMP, 3), lenient=True)
     if pattern is None:
-        return found
-    by_pattern = cast(dialect, _read(text, _written(pattern), "timestamp"), FlinkType(TIMESTAMP, 3))
-    return replace(call(TIMESTAMP, "coalesce({0}, {1})", by_pattern, found), length=3)
+        return cast(dialect, text, FlinkType(TIMESTAMP, 3), lenient=True)
+    return _read(dialect, text, _written(pattern), 3)
 
 
 def _to_instant(dialect: Dialect, value: Expr, form: Expr | None = None, zone: Expr | None = None) -> Expr:
     if value.type == STRING:
-        pattern = _written(form) if form else "yyyy-MM-dd HH:mm:ss[.SSS]"
-        found = _read(value, pattern, "instant", dates.named_zone(dialect, zone or literal("UTC")))
-        return replace(found, length=max(pattern.count("S"), 3))
+        there = replace(dialect, zone=dates.named_zone(dialect, zone or literal("UTC")).id)
+        if form is None:
+            return plain(cast(there, value, FlinkType(INSTANT, 3)))
+        clock = _read(dialect, value, _written(form), max(_written(form).count("S"), 3))
+        return replace(plain(dates.to_instant(there, clock)), length=clock.length)
     precision = constant(form, "precision") if form else 3
     if not is_number(value.type) or zone or precision not in range(10):
         raise refusal(
@@ -101,16 +103,16 @@ def _to_instant(dialect: Dialect, value: Expr, form: Expr | None = None, zone: E
 
 
 def _convert_zone(dialect: Dialect, text: Expr, source: Expr, target: Expr) -> Expr:
-    instant = _read_loosely(text, _PLAIN, "instant", dates.named_zone(dialect, source))
+    instant = read_instant(text, _PLAIN.value, dates.named_zone(dialect, source))
     return dates.formatted(dialect, dates.at_time_zone(dialect, instant, target), _PLAIN)
 
 
 _READING = "text: string, pattern?: string"
 
-FUNCTIONS = [
+_FUNCTIONS = [
     Function(
         "CONVERT_TZ",
-        "text: string, from: string, to: string",
+        "text: string, source: string, target: string",
         "Text of the form `yyyy-MM-dd HH:mm:ss`, moved between two zones.",
         _convert_zone,
         True,
@@ -144,4 +146,7 @@ FUNCTIONS = [
         _unix_timestamp,
         True,
     ),
+]
+FUNCTIONS = [
+    varying(each, pattern=_PLAIN.value, source="UTC", target="UTC", zone="UTC") for each in _FUNCTIONS
 ]

@@ -61,6 +61,8 @@ def _difference(dialect: Dialect, unit: Expr, start: Expr, end: Expr) -> Expr:
         raise refusal(
             f"TIMESTAMPDIFF cannot compare {type_of(start)} with {type_of(end)}.", "CAST one of them."
         )
+    if name == "MILLISECOND":  # Flink counts whole seconds
+        return dialect.call("*", _difference(dialect, literal("SECOND"), start, end), literal(1000))
     if name not in MONTHS_IN:
         return dialect.cast(dates.difference(in_utc, start, end, name, by_date=False), INT)
     start, end = (in_utc.cast(each, TIMESTAMP) for each in (start, end))
@@ -69,8 +71,12 @@ def _difference(dialect: Dialect, unit: Expr, start: Expr, end: Expr) -> Expr:
         count = f"CAST(date_diff('month', {early}, {late}) AS INT)"
         return f"({count} - CAST({early} + to_months({count}) > {late} AS INT))"
 
-    template = f"if({{0}} <= {{1}}, {months('{0}', '{1}')}, -{months('{1}', '{0}')}) // {MONTHS_IN[name]}"
-    return call(INT, template, start, end)
+    # Flink counts between the dates, and takes one off for an earlier time of day, also when going back.
+    days = [convert(each, DATE) for each in (start, end)]
+    count = call(INT, f"if({{0}} <= {{1}}, {months('{0}', '{1}')}, -{months('{1}', '{0}')})", *days)
+    moved = call(TIMESTAMP, "{0} + to_months({1})", start, count)
+    is_short = "CAST({1} AS DATE) = CAST({2} AS DATE) AND epoch_ms({1}) > epoch_ms({2})"
+    return call(INT, f"({{0}} - CAST({is_short} AS INT)) // {MONTHS_IN[name]}", count, moved, end)
 
 
 def rounded_to_unit(dialect: Dialect, value: Expr, unit: Expr, *, is_up: bool) -> Expr:
