@@ -89,13 +89,17 @@ def _coercion(data_type: pa.DataType) -> Converter | None:
     """A number's fraction is cut off for an integer, a decimal is rounded, and any odd word is false."""
     if pa.types.is_integer(data_type):
         exact = _rule(data_type)
-        return lambda value: exact(value if type(value) is str else _number(value).to_integral(ROUND_DOWN))
+        return lambda value: exact(value if type(value) is str else str(_whole(value)))
     if pa.types.is_decimal(data_type):
         rounding = Context(prec=data_type.precision, rounding=ROUND_HALF_UP, traps=[])
         return partial(_rounded, rounding, Decimal(1).scaleb(-data_type.scale))
     if pa.types.is_boolean(data_type):
         return lambda value: _BOOLEANS.get(_text(value).strip().lower(), False)
     return None
+
+
+def _whole(value: Any) -> Decimal:
+    return _number(value).to_integral(ROUND_DOWN)
 
 
 def _rounded(rounding: Context, step: Decimal, value: Any) -> Decimal | None:

@@ -87,5 +87,7 @@ class Graph:
 def admit(sink: Node[Sink[Any]], table: Table, source_id: str) -> None:
     """Raises if the sink cannot take the table."""
     with sink.blamed():
-        sink.plugin.accept(replace(table, origin=replace(table.source, block=source_id)))
+        sink.plugin.accept(
+            replace(table, origin=replace(table.source, block=table.source.block or source_id))
+        )
     sink.plugin.warn_of_sink_types(sink.plugin_name, table)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -112,6 +112,9 @@ class FilesystemSource(Source[FilesystemOptions]):
     def open(self, split: str, state: ReaderState | None, context: SourceContext) -> Reader:
         return FolderReader(self, split, state)
 
+    def samples(self, context: SourceContext, rows: int) -> Iterator[tuple[str, Reader]]:
+        return ((split, self.open(split, None, context)) for split in self.splits(context))
+
     def names(self) -> list[str]:
         with file_faults():
             return [name for name in self._folder.names() if "/_" not in f"/{name}"]
@@ -157,7 +160,9 @@ class FilesystemSource(Source[FilesystemOptions]):
 
 class FolderReader(Reader):
     def __init__(self, source: FilesystemSource, split: str, state: ReaderState | None) -> None:
-        position = state.position if state else {"version": _VERSION, "file": None, "at": None}
+        position: dict[str, Any] = (
+            state.position if state else {"version": _VERSION, "file": None, "at": None}
+        )
         if position["version"] > _VERSION:
             raise StateError("The file source's state was written by a newer release.", "Upgrade Rowtide.")
         self._source, self._split = source, split

@@ -44,10 +44,10 @@ class MessageScan(TextScan):
             records, firsts = csv.records(lines) if csv else (lines, range(len(lines)))
             decoded = decoder.decode(records.view(pa.binary()))
             if decoded.bad:
-                index, reason, _ = decoded.bad[0]
+                index, reason, fix = decoded.bad[0]
                 location = Location(block.file, block.first_line + int(firsts[index]))
                 if not self._format.skips_bad:
-                    fix = f"Mend the line or the table, or set {self._format.name}.ignore-parse-errors."
+                    fix = f"{fix} To go on anyway, set {self._format.name}.ignore-parse-errors.".strip()
                     raise DataError(reason, fix, location=location, code="bad-row")
                 logger.warning("%s: %s Skipped, with %d more.", location, reason, len(decoded.bad) - 1)
             yield Part(end_of(block), events=[decoded.changes(table)])

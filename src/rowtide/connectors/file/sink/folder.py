@@ -136,6 +136,9 @@ class Folder:
                     raise
                 if not self._files.info(path):
                     log.warning("%s was committed, and something else has since removed it.", path)
+        if name := self._place.options.success_file:
+            for folder in {path.rpartition("/")[0] for _, path in commit.moves}:
+                self._files.put(f"{folder}/{name}", b"")
         self._log.append(number + 1, commit.model_copy(update={"drops": [], "moves": []}))
 
     def _remove_abandoned(self, marker: Marker) -> None:

@@ -29,7 +29,7 @@ class Layout:
         if table.contents is Contents.CHANGELOG and options.format not in CHANGE_EVENTS:
             message = f"Table {table.id} has updates and deletes, and a file cannot take back a row."
             fix = f"{TAKES_NOTHING_BACK} Or write change events, with file_format_type = debezium_json."
-            raise JobError(message, fix, code="changelog-to-file")
+            raise JobError(message, fix, code="primary-key")
         self.table = table
         keys = _columns(table, options.partition_by if options.have_partition else [], "partition_by")
         self.partitioning = Partitioning(keys, options.partition_expression, options.null_partition)

@@ -103,6 +103,12 @@ class FileSinkOptions(Options):
         pattern=r"^[\w.-]+$",
         doc="Names the folder for null.",
     )
+    success_file: Text | None = option(
+        "sink.partition-commit.success-file.name",
+        default=None,
+        pattern=r"^[_.][\w.-]*\w$",
+        doc="An empty file, such as `_SUCCESS`, to put in each folder that a commit has added to.",
+    )
     partition_in_file: bool = option(
         "is_partition_field_write_in_file", default=False, doc="Keeps those columns in the files too."
     )

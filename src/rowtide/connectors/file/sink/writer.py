@@ -177,7 +177,7 @@ def _refuse_to_replace(table: Table, what_happened: str) -> None:
     """A history is only ever added to, so it has nothing to replace."""
     if table.contents is not Contents.HISTORY:
         message = f"Table {table.id} {what_happened}, and files cannot take back its earlier rows."
-        raise DataError(message, TAKES_NOTHING_BACK, code="changelog-to-file")
+        raise DataError(message, TAKES_NOTHING_BACK, code="primary-key")
 
 
 @contextmanager

@@ -28,6 +28,11 @@ _CHUNK_KEY = "scan.incremental.snapshot.chunk.key-column"
 _SNAPSHOT_MODES = {"initial": "initial", "initial_only": "snapshot", "schema_only": "latest-offset"}
 _SNAPSHOT_MODES |= dict.fromkeys(("never", "no_data"), "latest-offset")
 _CHANGING_ROWS = re.compile(r"debezium\.(skipped\.operations|snapshot\.select\..*|column\..*)")
+_ALWAYS = {
+    "scan.incremental.snapshot.enabled": "true",
+    "scan.incremental.snapshot.backfill.skip": "false",
+    "scan.newly-added-table.enabled": "true",
+}
 _CHUNKS = "tables are always copied in chunks of their key, without locks"
 
 
@@ -183,7 +188,8 @@ class Cdc(Connector, ABC):
         known = {*names_of(CdcOptions), *self.name_options, *self.passed_on, *self.own}
         use.allow(known, ("debezium.", "jdbc.properties."))
         use.require("hostname", "username", *self.name_options)
-        options = use.parse(CdcOptions, subset(use.options, names_of(CdcOptions)))
+        as_always = {key for key, value in _ALWAYS.items() if use.options.get(key, "").lower() == value}
+        options = use.parse(CdcOptions, subset(use.options, names_of(CdcOptions) - as_always))
         block = merged(
             {"connect.timeout.ms": round(options.timeout_s * 1000)}, renamed(use.options, self.passed_on)
         )
@@ -195,7 +201,7 @@ class Cdc(Connector, ABC):
                 raise use.error(f'"{key}" would change the rows, and Debezium is not used.', fix, key)
             elif key not in known:
                 use.note(key, "neither Debezium nor a JDBC driver is used")
-        use.parse(self.model, block)
+        use.parse(self.model, block, renames=self.passed_on)
         return options, block
 
 

@@ -13,7 +13,8 @@ from rowtide.connectors.file.declared import (
 from rowtide.connectors.file.formats import CHANGE_EVENTS, FileFormat
 from rowtide.connectors.file.s3_options import S3Options
 from rowtide.core.errors import did_you_mean
-from rowtide.core.options import Block, Options, subset
+from rowtide.core.options import Block, Options, Text, option, subset
+from rowtide.core.quantities import Duration
 from rowtide.core.sink import Sink
 from rowtide.core.tables import Contents
 from rowtide.formats.messages import FormatOptions, find_format
@@ -26,7 +27,9 @@ from rowtide.operators.streaming.scan import Intake
 _LINES = ("csv", "json", "raw", "debezium-json", "canal-json", "maxwell-json", "ogg-json")
 _CODEC_OPTIONS = {"parquet": "parquet.compression", "orc": "orc.compress", "avro": "avro.codec"}
 _NO_CODEC = ("uncompressed", "null")
-_POLICY = "sink.partition-commit.policy.kind"
+_POLICY, _TRIGGER, _DELAY, _SUCCESS_FILE = (
+    f"sink.partition-commit.{name}" for name in ("policy.kind", "trigger", "delay", "success-file.name")
+)
 
 
 class _SinkOnly(Options):
@@ -40,14 +43,19 @@ class _SinkOnly(Options):
         ),
         **dict.fromkeys(
             (
-                *(f"sink.partition-commit.{name}" for name in ("trigger", "delay", "watermark-time-zone")),
+                "sink.partition-commit.watermark-time-zone",
                 *(f"partition.time-extractor.{name}" for name in ("kind", "timestamp-pattern")),
-                *("partition.time-extractor.timestamp-formatter", "sink.partition-commit.success-file.name"),
+                "partition.time-extractor.timestamp-formatter",
             ),
-            "files appear at each checkpoint",
+            "partitions are not committed by their time",
         ),
         "sink.shuffle-by-partition.enable": "each worker writes the rows that it has",
     }
+
+    policy: Text = option(_POLICY, default="", doc="`success-file` marks partitions that have files.")
+    trigger: Text = option(_TRIGGER, default="process-time", doc="When it does.")
+    delay: Duration = option(_DELAY, default=0, doc="How much later.")
+    success_file: Text = option(_SUCCESS_FILE, default="_SUCCESS", doc="The mark's name.")
 
 
 class Filesystem(Connector):
@@ -72,16 +80,13 @@ class Filesystem(Connector):
     def write(self, use: Use) -> Writing:
         name, keys = _checked_format(use), list(use.definition.partition_keys)
         use.written_metadata()
-        use.parse(_SinkOnly, subset(use.options, _SinkOnly.inapplicable))
-        if _POLICY in use.options:
-            fix = "Remove it. A file is complete once it can be seen."
-            raise use.error("Partitions are not committed, and get no success file.", fix, _POLICY)
         block = merged(
             {"partition.default-name": DEFAULT_PARTITION},
             renamed(use.options, {"path": "path", "format": "file_format_type"}),
             subset(use.options, ["partition.default-name"]),
             {"have_partition": True, "partition_by": keys} if keys else {},
             {"data_save_mode": "DROP_DATA"} if use.overwrites else {},
+            _success_file(use),
             _encoding(use, name),
         )
         mode = Mode.RETRACT if FileFormat(name) in CHANGE_EVENTS else Mode.INSERTS
@@ -98,9 +103,26 @@ def _checked_format(use: Use) -> str:
         raise use.error(f'There is no format "{name}".', fix, "format", "bad-option")
     own = {f"{name}.{each}" for each in format_names(find_format(name))} if name in _LINES else set()
     own |= {_CODEC_OPTIONS[name]} if name in _CODEC_OPTIONS else set()
-    use.allow({*names_of(FilesystemOptions, _SinkOnly), _POLICY, *own}, () if name else tuple(known))
+    use.allow({*names_of(FilesystemOptions, _SinkOnly), *own}, () if name else tuple(known))
     use.require("path", "format")
     return str(name)
+
+
+def _success_file(use: Use) -> Block:
+    options = use.parse(_SinkOnly, subset(use.options, names_of(_SinkOnly)))
+    if not (options.policy and use.definition.partition_keys):
+        for key in (_POLICY, _TRIGGER, _DELAY, _SUCCESS_FILE):
+            use.note(key, "a partition is committed only with PARTITIONED BY and a policy")
+        return Block()
+    faults = {
+        _POLICY: options.policy.lower() != "success-file",
+        _TRIGGER: options.trigger.lower() != "process-time",
+        _DELAY: options.delay > 0,
+    }
+    for key in filter(faults.get, faults):
+        fix = "A success file can be written with each checkpoint: by process-time, with no delay."
+        raise use.error(f'This "{key}" is not supported.', fix, key)
+    return merged({_SUCCESS_FILE: options.success_file}, subset(use.options, [_SUCCESS_FILE]))
 
 
 def _encoding(use: Use, name: str) -> Block:

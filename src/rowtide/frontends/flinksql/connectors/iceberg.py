@@ -81,7 +81,7 @@ class Iceberg(Connector):
             "increment.deletes", Deletes.RETRACT if is_whole and use.definition.primary_key else Deletes.FAIL
         )
         block["increment.scan-interval"] = max(1, round(hints.interval_s * 1000))
-        options = use.parse(IcebergSourceOptions, block)
+        options = use.parse(IcebergSourceOptions, block, renames=_READ)
         source = _Source(options, hints.streams)
         source.tables(connect=False)  # refuses options that do not go together
         retracts = (hints.streams or options.has_start) and options.deletes is Deletes.RETRACT

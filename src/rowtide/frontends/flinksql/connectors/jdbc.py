@@ -23,6 +23,7 @@ _PARTITIONS = {
     "scan.partition.upper-bound": "partition_upper_bound",
 }
 _IDLE = {
+    "sink.max-retries": "a passing fault is retried as the restart strategy says",
     "scan.fetch-size": "rows are streamed in batches of about 2 MB",
     "scan.auto-commit": "rows are always streamed",
     "connection.max-retry-timeout": "a lost connection is retried as the restart strategy says",
@@ -33,7 +34,6 @@ _WRITTEN = {
     "table-name",
     "sink.buffer-flush.max-rows",
     "sink.buffer-flush.interval",
-    "sink.max-retries",
     "nul_policy",
 }
 
@@ -88,4 +88,4 @@ def _source(use: Use) -> JdbcSource:
     # Flink puts the name after FROM as it is, so it may be a subquery.
     rows = {"query": f"SELECT * FROM {name}"} if name.startswith("(") else {"table_path": name}
     block = merged(subset(use.options, _LOGIN | _READ), renamed(use.options, _PARTITIONS), rows)
-    return JdbcSource(use.parse(JdbcOptions, block))
+    return JdbcSource(use.parse(JdbcOptions, block, renames=_PARTITIONS))

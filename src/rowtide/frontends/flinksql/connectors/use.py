@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeVar
@@ -15,6 +16,9 @@ from rowtide.frontends.flinksql.blocks import merged, names_of, without
 from rowtide.frontends.flinksql.script import PhysicalColumn, StoredColumn, TableConfig, TableDefinition
 
 OptionsT = TypeVar("OptionsT", bound=Options)
+
+_FLINKS = re.compile(r"(scan|sink|key|lookup|properties)\.")
+_QUOTED = re.compile(r'(?<=["`])[\w.-]+')
 
 
 class CommonOptions(Options):
@@ -60,11 +64,23 @@ class Use:
     def connector(self) -> str:
         return "iceberg" if self.definition.catalog_options is not None else self.written.get("connector", "")
 
-    def parse(self, model: type[OptionsT], block: Block, others: Collection[str] = ()) -> OptionsT:
-        """`others` are names that only another use of the table heeds. Any other unknown one is an error."""
+    def parse(
+        self,
+        model: type[OptionsT],
+        block: Block,
+        others: Collection[str] = (),
+        renames: Mapping[str, str] = {},
+    ) -> OptionsT:
+        """`others` are names that only another use of the table heeds. Any other unknown one is an error.
+
+        `renames` has the model's name for each of Flink's that was changed for `block`.
+        """
         findings: list[Finding] = []
         try:
             return model.parse(without(block, set(others) - names_of(model)), self.connector, findings)
+        except JobError as error:
+            _respell(error, model, block, renames)
+            raise
         finally:  # a misspelled name is the likely cause of any other error
             for finding in findings:
                 if finding.code == "unknown-option":
@@ -146,3 +162,16 @@ class Use:
                 fix = f"Declare the column VIRTUAL. It can write: {', '.join(known) or 'none'}."
                 raise JobError(message, fix, location=column.location, code="unknown-metadata")
         return {column.key: column.name for column in columns}
+
+
+def _respell(error: JobError, model: type[Options], block: Block, renames: Mapping[str, str]) -> None:
+    """Has an error speak of options by Flink's names."""
+    flinks = {own: name for name, own in renames.items()}
+    for own, *aliases in model.spellings().values():
+        written = [name for name in (own, *aliases) if name in block]
+        if own == error.option and written:
+            error.location = error.location or locate(block, written[0])
+        flinks.setdefault(own, next(filter(_FLINKS.match, [*written, *aliases]), own))
+    error.message, error.fix = (
+        _QUOTED.sub(lambda found: flinks.get(found[0], found[0]), text) for text in (error.message, error.fix)
+    )

@@ -17,7 +17,7 @@ from rowtide.core.plan import Node
 from rowtide.core.settings import JobMode, JobSettings
 from rowtide.core.sink import Sink
 from rowtide.core.source import Source
-from rowtide.core.tables import Contents, Table
+from rowtide.core.tables import Contents, Origin, Table
 from rowtide.frontends.flinksql.connectors.protocol import Connector, Mode, Reading, Writing
 from rowtide.frontends.flinksql.connectors.use import Use
 from rowtide.frontends.flinksql.script import Insert, Script, TableConfig, TableDefinition
@@ -103,6 +103,8 @@ class Connectors:
         changes = Contents.CHANGELOG in (input.contents, *(d.table.contents for d in written.inputs.values()))
         table = written.writing.table or written.target.table
         table = replace(table, contents=Contents.CHANGELOG if changes else Contents.INSERTS)
+        # Its rows are one table's, whichever sources they come from.
+        table = replace(table, origin=Origin(table.id, block="query"))
         pairs = zip(written.use.writable, table.names, strict=True)
         enforcement = Enforcement(
             config.null_enforcer is NullEnforcer.DROP,

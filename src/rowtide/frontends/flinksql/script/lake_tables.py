@@ -35,7 +35,7 @@ def load_table(options: Block, path: ObjectPath, location: Location | None) -> T
     from rowtide.connectors.iceberg.definitions import arrow_type
     from rowtide.connectors.iceberg.routing import TableName
     from rowtide.core.conversion import plain_type
-    from rowtide.expressions.expr import working_type
+    from rowtide.expressions.types import working_type
 
     at, table = location or Location(str(path)), None
     try:

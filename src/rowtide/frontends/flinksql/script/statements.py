@@ -117,7 +117,8 @@ class Statement:
 
 
 def split_script(text: str, file: str, variables: Variables) -> Iterator[Statement]:
-    scanner, tokens, is_spaced = Scanner(text, file), [], True
+    scanner, is_spaced = Scanner(text, file), True
+    tokens: list[Token] = []
     while not scanner.ended:
         start = scanner.location
         if scanner.match(_BLANK):
