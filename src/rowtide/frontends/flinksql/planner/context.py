@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rowtide.frontends.flinksql.planner.relation import Relation
 
 _LONGEST_NAME = 80
+_PLAIN = re.compile(r"[\w.#]+")
 _STRING = re.compile(r"'(?:[^']|'')*'")
 _dialect_in = cache(flink_dialect)
 
@@ -46,6 +47,10 @@ class Columns:
         parts = [self.origins[each] for each in origins]
         self.origins[name] = frozenset().union(*parts) if all(parts) else frozenset()
         return name
+
+    def spelled(self, name: str) -> str:
+        """Within the text of an expression, where a column named `COUNT(*)` is not that call."""
+        return name if name in self.declared and _PLAIN.fullmatch(name) else f"[{name}]"
 
     def declare(self, text: str, *, nullable: bool) -> str:
         name = self.add(text)

@@ -86,7 +86,7 @@ def _table(node: exp.Expr, context: Context) -> Relation:
     ):
         inner = node.this
         return _aliased(joined_tables(inner, inner.args.get("joins") or (), [], Hints(), context), node)
-    return _aliased(_source(node, context), node)
+    return _aliased(replace(_source(node, context), context=context), node)
 
 
 def _source(node: exp.Expr, context: Context) -> Relation:
@@ -116,7 +116,7 @@ def _source(node: exp.Expr, context: Context) -> Relation:
                 node, f"{found.path} is a view, and takes no options.", "Put the hint on its table."
             )
         rows = context.plan(found.query.tree, replace(context, scope=found.query.scope, named={}))
-        return replace(rows, context=context).renamed(found.column_names, found.query.tree).named(*found.path)
+        return rows.renamed(found.column_names, found.query.tree).named(*found.path)
 
 
 def _find(node: exp.Table, context: Context) -> TableDefinition | View:

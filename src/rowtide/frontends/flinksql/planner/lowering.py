@@ -60,6 +60,15 @@ class Lowering:
         sink = self._write(rows, self._insert)
         self._nodes.queries[self._name] = Query(sink, tuple(self._stateful), self._insert.location)
 
+    def run_without_target(self, rows: Relation) -> None:
+        """This and `run_without_query` keep half of a faulty INSERT, so that it can be checked."""
+        self._lower(rows.step, Demand(frozenset(each.column for each in rows.fields), False, True))
+
+    def run_without_query(self) -> None:
+        connectors, insert = self._context.connectors, self._insert
+        table = connectors.target(insert).table
+        connectors.connect(insert, table, lambda operator: self._add(operator, [], insert.location).node)
+
     def _write(self, rows: Relation, insert: Insert) -> str:
         connectors = self._context.connectors
         with blamed(insert.location):

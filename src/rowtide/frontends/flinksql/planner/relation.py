@@ -24,6 +24,7 @@ from rowtide.expressions.expr import Expr, literal
 from rowtide.expressions.types import BYTES, STRING
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
 from rowtide.frontends.flinksql.planner.steps import Compute, Step, Time
+from rowtide.operators.streaming.aggregates.calls import FUNCTIONS as AGGREGATES
 
 _AMONG_STEPS = "\0"
 
@@ -98,7 +99,9 @@ class Relation:
         """The same however its columns are spelled."""
 
         def spelled(part: exp.Expr) -> exp.Expr:
-            return exp.Var(this=column) if (column := self._named(part)) else part
+            return (
+                exp.Var(this=self.context.columns.spelled(column)) if (column := self._named(part)) else part
+            )
 
         return node.unnest().transform(spelled).sql(normalize_functions="upper")
 
@@ -168,6 +171,9 @@ class Relation:
     def _recall(self, node: exp.Expr) -> Expr | None:
         if self.known and not isinstance(node, exp.Literal) and (value := self.known.get(self.text(node))):
             return value
+        if isinstance(node, exp.Anonymous) and is_call(node, *AGGREGATES):
+            message = f"{node.name.upper()} is an aggregate, and cannot stand here."
+            raise refusal(node, message, "Put it in SELECT or HAVING.")
         if not (column := self._named(node)):
             return None
         self._require(column, node)

@@ -1,7 +1,7 @@
 """Windows: the table functions, and the older form in GROUP BY."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 
 from sqlglot import exp
@@ -107,7 +107,7 @@ def _windowed(
     rows, column = with_event_time(rows, time, f"The window of {function}")
     start, end, last = names = [rows.context.columns.add(name) for name in WINDOW_COLUMNS]
     window = Window(start, end, last, column, has_ended=isinstance(shape, Session))
-    meaning = {"window": f"{shape} of {column}"}
+    meaning = {"window": f"{function}({', '.join(f'{each} ms' for each in astuple(shape))}) of {column}"}
     if rows.step.table.column(column).type.tz:
         meaning["time zone"] = zone or "the machine's"
     step = Apply(

@@ -15,6 +15,7 @@ from rowtide.operators.streaming.windows.wall_clock import milliseconds
 from rowtide.state.keyed import State
 from rowtide.state.memory import Ints
 from rowtide.state.operator import StatefulOperator
+from rowtide.state.table import NEVER
 
 _TIME = "$time"
 
@@ -31,18 +32,20 @@ class Versions(StatefulOperator):
     def open(self, state: State) -> None:
         [input], [key] = self.inputs, self.keys
         self._latest = state.table(
-            "latest", pa.schema([*map(input.schema.field, key), number(_TIME)]), key=key
+            "latest", pa.schema([*map(input.schema.field, key), number(_TIME)]), key=key, timed=True
         )
 
     def step(self, inputs: Sequence[Changes], tick: Tick) -> Changes | None:
+        if self.ttl:
+            self._latest.remove(self._latest.due(tick.now))
         if not (changes := inputs[0]):
             return None
         located, is_last = self._latest.locate(changes.rows), np.empty(len(changes), bool)
         latest = self._latest.numbers(_TIME)
         latest[located.slots[located.is_new]] = BEFORE_TIME
         _mark_last(located.slots[located.of_row], milliseconds(changes.rows, self._time), latest, is_last)
-        self._latest.touch(located.slots)
-        return Changes.inserts(self.table, changes.filter(is_last).rows)
+        self._latest.schedule(located.slots, tick.now + self.ttl if self.ttl else NEVER)
+        return replace(changes.filter(is_last), table=self.table)
 
 
 @kernel
