@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from rowtide.core.errors import Finding, Location, RowtideError
-from rowtide.core.operator import Operator
+from rowtide.core.operator import Operator, PlannedOperator
 from rowtide.core.plugins import Plugin
 from rowtide.core.settings import JobSettings
 from rowtide.core.sink import Sink
@@ -71,6 +71,11 @@ class Job:
     @property
     def nodes(self) -> list[Node[Plugin[Any]]]:
         return [*self.sources, *self.operators, *self.sinks]
+
+    @property
+    def is_sql(self) -> bool:
+        """Whether a SQL planner made it."""
+        return any(isinstance(node.plugin, PlannedOperator) for node in self.operators)
 
     @cached_property
     def circuit(self) -> frozenset[str]:
