@@ -83,6 +83,8 @@ def comparable(rows):
 
 
 def _comparable(value):
+    if isinstance(value, list | tuple) and value and all(isinstance(each, tuple) for each in value):
+        return tuple(sorted(value))  # a multiset
     if isinstance(value, list | tuple):
         return tuple(map(_comparable, value))
     return round(value + 1e-9, 6) if isinstance(value, float) else value

@@ -7,6 +7,7 @@ import pytest
 
 from rowtide.core.errors import DataError, JobError
 from rowtide.operators.streaming.aggregates import extremes
+from rowtide.operators.streaming.aggregates.calls import Aggregate
 from rowtide.operators.streaming.aggregates.group import GroupAggregate
 from rowtide.state.table import StateTable
 from tests.operators.streaming.aggregate_model import (
@@ -181,3 +182,17 @@ def test_a_single_value_may_be_replaced_but_not_joined():
 def test_calls_that_flink_refuses(refused, message):
     with pytest.raises(JobError, match=message):
         by_key(pa.int32(), refused)
+
+
+def test_percentiles_lie_between_the_values_that_stand():
+    median, ends = (
+        Aggregate(name, "PERCENTILE", ("v",), (given,)) for name, given in (("m", 0.5), ("e", [0, 0.75]))
+    )
+    driver = by_key(pa.int64(), median, ends)
+    driver.step([("+I", "a", value) for value in (9, 1, 100, 2, 4)] + [("+I", "b", None)])
+    driver.step([("-D", "a", 100)])
+    assert driver.step([("+I", "c", 7)]) == [("+I", "c", 7.0, [7.0, 7.0])]
+    assert driver.step([("-D", "c", 7), ("+I", "c", None)])[1] == ("+U", "c", None, None)
+    assert driver.step([("+I", "a", 3)]) == [("-U", "a", 3.0, [1.0, 5.25]), ("+U", "a", 3.0, [1.0, 4.0])]
+    with pytest.raises(JobError, match="share from 0 to 1"):
+        by_key(pa.int64(), call("PERCENTILE", "v", constants=(50,)))

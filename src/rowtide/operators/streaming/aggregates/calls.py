@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +13,11 @@ from rowtide.core.tables import Column, Table
 SPREADS = frozenset({"STDDEV", "STDDEV_POP", "STDDEV_SAMP", "VARIANCE", "VAR_POP", "VAR_SAMP"})
 RANKS = frozenset({"ROW_NUMBER", "RANK", "DENSE_RANK"})
 ONLY_WITH_OVER = RANKS | {"LAG"}
-_OF_NUMBERS = SPREADS | {"SUM", "SUM0", "AVG"}
+_OF_NUMBERS = SPREADS | {"SUM", "SUM0", "AVG", "PERCENTILE"}
 _PICKS = frozenset({"MIN", "MAX", "FIRST_VALUE", "LAST_VALUE", "SINGLE_VALUE", "LAG"})
 _LISTS = frozenset({"LISTAGG", "COLLECT", "ARRAY_AGG", "JSON_ARRAYAGG", "JSON_OBJECTAGG"})
 FUNCTIONS = _OF_NUMBERS | _PICKS | _LISTS | RANKS | {"COUNT"}
+_MOST_CONSTANTS = {"LAG": 2, "PERCENTILE": 1, **dict.fromkeys(_LISTS - {"COLLECT"}, 1)}
 
 MAX_DIGITS = 38
 _MIN_AVERAGE_SCALE = 6
@@ -29,8 +31,9 @@ class Aggregate:
     arguments: tuple[str, ...]
     """Columns. `COUNT(*)` has none."""
     constants: tuple[Any, ...] = ()
-    """LISTAGG's separator. LAG's offset and default. For ARRAY_AGG, JSON_ARRAYAGG and JSON_OBJECTAGG,
-    whether NULL is left out (`IGNORE NULLS`, `ABSENT ON NULL`), which by default only JSON_ARRAYAGG does."""
+    """LISTAGG's separator. LAG's offset and default. PERCENTILE's share, or list of them. For ARRAY_AGG,
+    JSON_ARRAYAGG and JSON_OBJECTAGG, whether NULL is left out (`IGNORE NULLS`, `ABSENT ON NULL`), which by
+    default only JSON_ARRAYAGG does."""
     distinct: bool = False
     filter: str | None = None
     """A boolean column."""
@@ -60,7 +63,7 @@ def _check(table: Table, call: Aggregate, is_over: bool) -> None:
         raise JobError(f"{function} needs an OVER clause.", "Add OVER (PARTITION BY ... ORDER BY ...).")
     if function in ONLY_WITH_OVER and (call.distinct or call.filter):
         raise JobError(f"{function} takes neither DISTINCT nor FILTER.", "Filter the rows in a subquery.")
-    most = {"LAG": 2, "LISTAGG": 1, "ARRAY_AGG": 1, "JSON_ARRAYAGG": 1, "JSON_OBJECTAGG": 1}.get(function, 0)
+    most = _MOST_CONSTANTS.get(function, 0)
     if (function != "COUNT" and len(types) != split_arguments(function)) or len(call.constants) > most:
         raise JobError(f"{function} does not take {len(types) + len(call.constants)} arguments.")
     if function in _OF_NUMBERS and not _is_number(types[0]):
@@ -73,6 +76,15 @@ def _check(table: Table, call: Aggregate, is_over: bool) -> None:
         raise JobError("The separator of LISTAGG must be a string.", "Write it in quotes, as in ','.")
     if function == "LAG" and not all(isinstance(each, int) and each >= 0 for each in call.constants[:1]):
         raise JobError("The offset of LAG must be a whole number, 0 or more.", "A stream cannot look ahead.")
+    if function == "PERCENTILE" and not _are_shares(call.constants[0] if call.constants else None):
+        raise JobError(
+            "PERCENTILE needs a share from 0 to 1, or an array of them.", "For the median, give 0.5."
+        )
+
+
+def _are_shares(given: Any) -> bool:
+    shares = given if isinstance(given, list) else [given]
+    return all(isinstance(each, int | float | Decimal) and 0 <= each <= 1 for each in shares)
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -87,6 +99,10 @@ def _result(table: Table, call: Aggregate, id: int) -> Column:
     kind = argument.type
     if function in _PICKS:
         return Column(id, call.name, kind, length=argument.length)
+    if function == "PERCENTILE":
+        return Column(
+            id, call.name, pa.list_(pa.float64()) if isinstance(call.constants[0], list) else pa.float64()
+        )
     if function == "COLLECT":
         return Column(id, call.name, pa.map_(kind, pa.int32()))
     if function in _LISTS:

@@ -1,5 +1,7 @@
 """Makes one value of each group's items. `owners` gives each item's group, and never falls."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +25,8 @@ def collected(call: Aggregate, items: pa.RecordBatch, owners: Ints, count: int) 
         return _json_objects(call, items, owners, count)
     if call.function == "JSON_ARRAYAGG":
         return join("[", pc.binary_join(pa.ListArray.from_arrays(offsets, as_json(values)), ","), "]")
+    if call.function == "PERCENTILE":
+        return _percentiles(call.constants[0], values, owners, offsets)
     if call.function == "SINGLE_VALUE":
         if (sizes > 1).any():
             raise DataError(
@@ -34,12 +38,27 @@ def collected(call: Aggregate, items: pa.RecordBatch, owners: Ints, count: int) 
     return lists if call.function == "ARRAY_AGG" else pc.binary_join(lists, (*call.constants, ",")[0])
 
 
-def multisets(values: pa.Array, counts: Ints, owners: Ints, count: int) -> pa.Array:
-    """In the order of their values, where those have one, so that equal multisets look the same."""
-    if not pa.types.is_nested(values.type):
+def multisets(values: pa.Array, counts: Ints, owners: Ints, count: int, *, retracts: bool) -> pa.Array:
+    """In order of arrival, as in Flink. With retractions that depends on batches, so they are sorted."""
+    if retracts and not pa.types.is_nested(values.type):
         order = np.lexsort((ranks(values), owners))
         values, counts = values.take(order), counts[order]
     return pa.MapArray.from_arrays(_offsets(owners, count), values, pa.array(counts.astype(np.int32)))
+
+
+def _percentiles(given: Any, values: pa.Array, owners: Ints, offsets: Ints) -> pa.Array:
+    """Each lies on the line between the two values that are nearest to its place."""
+    numbers, sizes = np.asarray(values.cast(pa.float64(), safe=False)), np.diff(offsets)
+    ordered = np.append(numbers[np.lexsort((numbers, owners))], 0)  # one more, for an empty last group
+    shares = np.array(given, np.float64, ndmin=1)
+    places, starts = np.outer(np.maximum(sizes - 1, 0), shares), offsets[:-1, None]
+    low, high = np.floor(places).astype(np.int64), np.ceil(places).astype(np.int64)
+    with np.errstate(invalid="ignore"):
+        between = (high - places) * ordered[starts + low] + (places - low) * ordered[starts + high]
+    found = np.where(low == high, ordered[starts + low], between).ravel()
+    if not isinstance(given, list):
+        return pa.array(found, mask=sizes == 0)
+    return pa.ListArray.from_arrays(np.arange(len(offsets)) * len(shares), found, mask=pa.array(sizes == 0))
 
 
 def _json_objects(call: Aggregate, items: pa.RecordBatch, owners: Ints, count: int) -> pa.Array:

@@ -113,7 +113,9 @@ class Collect(Ranged):
 
     def result(self, slots: Ints) -> pa.Array:
         rows = self._counts.present(slots)
-        return collections.multisets(rows.values.column(0), rows.times, rows.of_row, len(slots))
+        return collections.multisets(
+            rows.values.column(0), rows.times, rows.of_row, len(slots), retracts=self.retracts
+        )
 
     def sequence(self, slots: Ints) -> tuple[Ints, pa.RecordBatch]:
         rows = self._counts.present(slots)
@@ -125,7 +127,11 @@ class Collect(Ranged):
         found = distinct(beside(items, pa.record_batch({"$owner": owners})))
         counts = np.ones_like(found.firsts) if self.call.distinct else np.bincount(found.of_row)
         return collections.multisets(
-            items.column(0).take(found.firsts), counts, owners[found.firsts], len(starts)
+            items.column(0).take(found.firsts),
+            counts,
+            owners[found.firsts],
+            len(starts),
+            retracts=self.retracts,
         )
 
 

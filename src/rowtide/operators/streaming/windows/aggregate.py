@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from rowtide.core.events import Changes
+from rowtide.core.events import Changes, Mask
 from rowtide.core.stateful import BEFORE_TIME, Tick
 from rowtide.core.tables import Contents, Table
 from rowtide.operators.streaming.aggregates.accumulator import beside, number
@@ -76,6 +76,13 @@ class WindowAggregate(StatefulOperator):
         order = np.argsort(np.asarray(rows.column(_LAST)), kind="stable")
         return Changes.inserts(self.table, relabelled(self.table, rows.take(order).columns[:-1]))
 
+    def is_too_late(self, times: Ints, watermarks: Ints) -> Mask | None:
+        """Whether every window of each time has ended. None if rows bring their windows with them."""
+        if self._is_assigned:
+            return None
+        first, last = self._grid.ends(self._clock.readings(times))
+        return (first <= last) & (last <= self._clock.passed(watermarks) + 1)
+
     def _add(self, changes: Changes) -> None:
         times = milliseconds(changes.rows, self._time)
         first, last = self._grid.ends(self._clock.readings(times))
@@ -104,7 +111,7 @@ class WindowAggregate(StatefulOperator):
 
     def _cumulate(self, due: Ints, latest_end: int) -> pa.RecordBatch:
         """In round n, each sum takes the slices of its nth window that has ended, and gives that window."""
-        due, step, parts = self._in_order(due), self._grid.step, []
+        due, step, parts = self._in_order(due), self._grid.step, list[pa.RecordBatch]()
         located = self._locate_sums(due, self._numbers(_LAST)[due])
         sums, next_ends = located.slots, self._numbers(_NEXT)[due]
         ends, limits = next_ends[located.firsts], np.minimum(self._numbers(_LAST)[sums], latest_end)
