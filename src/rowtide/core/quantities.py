@@ -40,3 +40,11 @@ Duration = Annotated[float, BeforeValidator(_seconds), Field(validate_default=Tr
 """In seconds. A bare number is milliseconds, in a default too. A negative one, SeaTunnel's "never", is 0."""
 Size = Annotated[int, BeforeValidator(partial(_amount, _BYTES, "512kb or 2mb"))]
 """In bytes."""
+
+
+def spoken(milliseconds: float) -> str:
+    """A length of time, for a message."""
+    for unit, length in (("h", 3_600_000), ("min", 60_000)):
+        if milliseconds and milliseconds % length == 0:
+            return f"{milliseconds // length:.0f} {unit}"
+    return f"{milliseconds / 1000:.10g} s" if abs(milliseconds) >= 1000 else f"{milliseconds:g} ms"

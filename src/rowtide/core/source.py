@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
@@ -130,6 +130,13 @@ class Source(Plugin[SourceOptionsT], ABC):
     @abstractmethod
     def open(self, split: str, state: ReaderState | None, context: SourceContext) -> Reader:
         """A reader from `state`, or from the start. It sends `TableAdded` before a table's other events."""
+
+    def samples(self, context: SourceContext, rows: int) -> Iterator[tuple[str, Reader]]:
+        """Splits with readers of about `rows` recent rows in all, if reading leaves no trace on a server.
+
+        The caller closes each. It may stop sooner than they do.
+        """
+        return iter(())
 
     def confirm_finished(self, position: Any) -> None:
         """As `Reader.confirm`, for a split whose reader has finished and is closed."""

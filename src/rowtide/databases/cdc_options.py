@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from rowtide.core.errors import Finding, Location, Severity
 from rowtide.core.options import Choice
 
 _EVEN_CHUNKS = "chunks follow the key's index, so they are always even"
@@ -40,6 +43,17 @@ class StartupMode(Choice):
 
 class RowFormat(Choice):
     DEFAULT = "DEFAULT"
+
+
+def start_advice(mode: StartupMode, location: Location | None) -> Iterator[Finding]:
+    if mode is StartupMode.LATEST:
+        message = (
+            "Reading starts at the end of the log. A first start skips the rows that are in the tables, and "
+            "a start after lost state skips what changed while the job was down. A restart from a checkpoint "
+            "is not affected."
+        )
+        fix = "Start with the mode initial, which copies the tables first."
+        yield Finding("startup-position", Severity.WARNING, message, fix, location)
 
 
 def from_flink_spelling(mode: object) -> str:

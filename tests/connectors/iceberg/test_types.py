@@ -150,7 +150,7 @@ def test_a_mismatch_is_shown_column_against_column(pipeline):
         "  -         N int",
         "  -         must long  <- required, but has no source",
     ]
-    assert [finding.code for finding in job.sink.advise(connect=True)] == ["schema-mismatch"]
+    assert [finding.code for finding in job.sink.advise(connect=True)] == ["schema-compatibility"]
 
 
 def test_a_null_for_a_required_column_is_refused(pipeline):

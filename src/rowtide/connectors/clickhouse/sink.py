@@ -52,7 +52,7 @@ class ClickhouseSink(Sink[ClickhouseSinkOptions]):
         route = self._router.admit(table)
         if not route.key and (table.contents is Contents.CHANGELOG or self.options.upserts):
             message = f"{table.id} has no key, so ClickHouse cannot replace or delete its rows."
-            raise JobError(message, "Give `primary_key`, or put RowKindExtractor first.", code="no-key")
+            raise JobError(message, "Give `primary_key`, or put RowKindExtractor first.", code="primary-key")
         if self.options.primary_key and not route.key:
             log.warning(
                 "Rows of %s are appended: `primary_key` has no effect without `support_upsert`.", table.id

@@ -118,7 +118,7 @@ class TargetTable:
                 f'The column "{column.name}" of {route.table.id} is {column.type}, and in {self.name} it is '
                 f"{has or 'missing or computed'}.",
                 f"Run: ALTER TABLE {qualified(self.name)} {'MODIFY' if has else 'ADD'} COLUMN {wanted}",
-                code="unfit-target",
+                code="schema-compatibility",
             )
 
     def _unfit_engine(self, route: Route) -> str | None:

@@ -208,5 +208,5 @@ def _mismatch(name: TableName, source: Table, pairs: Sequence[_Pair]) -> SetupEr
     if any(field is None for _, field in pairs):
         fix += f" With {EVOLUTION} = true, missing columns are added."
     return SetupError(
-        f"Iceberg table {name} does not match its source:\n{lines}\n", fix, code="schema-mismatch"
+        f"Iceberg table {name} does not match its source:\n{lines}\n", fix, code="schema-compatibility"
     )

@@ -202,14 +202,14 @@ def _no_key(table: Table) -> JobError:
             f"Iceberg: table {table.id} has neither a primary key nor whole rows in its log, so its updates "
             "and deletes cannot be applied.",
             f"{name_it}, or have the source send whole rows. {table.partial_rows}",
-            code="no-key",
+            code="primary-key",
         )
     lack = "is a history of changes, which inherits" if table.contents is Contents.HISTORY else "has"
     return JobError(
         f"Iceberg: upsert mode needs a key, and table {table.id} {lack} none.",
         f"{name_it}, or remove {UPSERT} to append the rows.",
         option=UPSERT,
-        code="no-key",
+        code="primary-key",
     )
 
 

@@ -37,6 +37,16 @@ def as_names(value: Any) -> Any:
 Names = Annotated[list[Text], BeforeValidator(as_names)]
 
 
+def _place(block: Mapping[str, Any], name: str) -> Location | None:
+    """Of a dotted name, which may be spelled by nested blocks."""
+    for key, value in block.items():
+        if isinstance(value, Block) and name.startswith(f"{key}."):
+            rest = name.removeprefix(f"{key}.")
+            if rest in dict(dotted_items(value)):
+                return _place(value, rest)
+    return locate(block, name)
+
+
 class ValueFields(Choice):
     ALL = "ALL"
     EXCEPT_KEY = "EXCEPT_KEY"
@@ -62,7 +72,7 @@ class ConnectionOptions(Options):
         known = {name for names in cls.spellings().values() for name in names}
         prefixed = [key for key in block if key.partition(".")[0] in (_FLINK_PREFIX, "kafka")]
         rest: Block = subset(block, block.keys() - prefixed)
-        config = {}
+        config, places = {}, {}
         for key in prefixed:
             for name, value in dotted_items({key: block[key]}):
                 short = name.removeprefix("kafka.config.").removeprefix(f"{_FLINK_PREFIX}.")
@@ -70,14 +80,14 @@ class ConnectionOptions(Options):
                     rest[name] = value
                 elif short == "bootstrap.servers":
                     rest.setdefault(short, value)
-                elif f"{_FLINK_PREFIX}.{short}" in known:
-                    rest[f"{_FLINK_PREFIX}.{short}"] = value
+                elif (own := f"{_FLINK_PREFIX}.{short}") in known:
+                    rest[own], places[own] = value, _place(block, name)
                 elif value is not None:
-                    config[short] = value
+                    config[short], places[f"kafka.config.{short}"] = value, _place(block, name)
         values, locations = super()._gather(rest, owner, findings)
         if config:
             values["kafka.config"], locations["kafka.config"] = config, locate(block, prefixed[0])
-        return values, locations
+        return values, locations | places
 
     @field_validator("config")
     @classmethod
@@ -97,8 +107,8 @@ class ConnectionOptions(Options):
 
     def unused_properties(self, side: Side) -> Iterator[Finding]:
         """For `advise`: the properties that are not passed on to the client."""
-        location = self.location_of("kafka.config")
         for name in self.config:
+            location = self.location_of(f"kafka.config.{name}")
             if reason := properties.why_inapplicable(name, side):
                 message = f'The Kafka property "{name}" has no effect: {reason}.'
                 yield Finding("inapplicable-option", Severity.NOTE, message, "Remove it.", location)

@@ -10,7 +10,7 @@ from rowtide.connectors.mysql_cdc.server import Server, doubts_about, require_ke
 from rowtide.core.errors import Finding, SetupError, Severity
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
-from rowtide.databases.cdc_options import StartupMode
+from rowtide.databases.cdc_options import StartupMode, start_advice
 from rowtide.databases.mysql.connection import Connection
 
 
@@ -40,6 +40,7 @@ class MySqlCdcSource(Source[MySqlCdcOptions]):
 
     def advise(self, *, connect: bool) -> Iterator[Finding]:
         yield from self.options.unused_url_parameters()
+        yield from start_advice(self.options.startup_mode, self.options.location_of("startup.mode"))
         if not connect:
             return
         from rowtide.databases.mysql.binlog.survey import oldest_file

@@ -12,6 +12,7 @@ from rowtide.connectors.postgres_cdc.slot import own_name
 from rowtide.core.errors import Finding, SetupError, Severity
 from rowtide.core.source import Holding, Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
+from rowtide.databases.cdc_options import start_advice
 from rowtide.databases.postgres.connection import Connection
 from rowtide.databases.relations import double_quoted
 
@@ -72,6 +73,7 @@ class PostgresCdcSource(Source[PostgresCdcOptions]):
             message = f"The plugin {plugin} is not used: one that comes with PostgreSQL gives the same rows."
             location = self.options.location_of("decoding.plugin.name")
             yield Finding("inapplicable-option", Severity.NOTE, message, "Remove the option.", location)
+        yield from start_advice(self.options.startup_mode, self.options.location_of("startup.mode"))
         if connect:
             yield from dict.fromkeys(self._advise_on_server())
 

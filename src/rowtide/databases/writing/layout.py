@@ -52,14 +52,15 @@ class Layout:
                 f"Drop it so that it is created anew, or run: {'; '.join(dialect.add_column(target, added))}",
                 code="no-origin",
             )
-        if differences := self._differences():
+        of_columns = self._differences()
+        if differences := [*of_columns, *self._key_difference()]:
             rows = [(str(route.table.source.table), str(route.name)), *differences]
             width = max(len(ours) for ours, _ in rows)
             raise SetupError(
                 f"Table {route.name} cannot take the rows of {route.table.id}:\n"
                 + "".join(f"  {ours:{width}}  {theirs}\n" for ours, theirs in rows),
                 "Alter the target table, or drop it so that it is created anew.",
-                code="target-mismatch",
+                code="schema-compatibility" if of_columns else "primary-key",
             )
 
     @property
@@ -95,12 +96,15 @@ class Layout:
             for column in self.target.columns
             if not (column.name in written or column.nullable or column.has_default)
         ]
+        return found
+
+    def _key_difference(self) -> list[tuple[str, str]]:
         key = {self.columns[name].name for name in self.route.key if name in self.columns}
         unique = self.target.unique_keys
         if self.route.key and key not in map(set, unique) and not only_appends(self.route, self._settings):
             theirs_keys = ", ".join(f"key ({', '.join(each)})" for each in unique)
-            found.append((f"key ({', '.join(self.route.key)})", theirs_keys or "no unique key"))
-        return found
+            return [(f"key ({', '.join(self.route.key)})", theirs_keys or "no unique key")]
+        return []
 
     def _encode(self, changes: Changes, name: str, *, only_text: bool = False) -> pa.Array:
         target = self.columns[name]

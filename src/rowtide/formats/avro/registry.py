@@ -39,6 +39,18 @@ class Registry:
             return int(found["id"])
         raise SetupError(f'The schema registry cannot find the subject "{subject}".', "Check its name.")
 
+    def objection(self, subject: str, schema: str) -> str | None:
+        """Why it would refuse `schema` after the subject's latest, if it would. Registers nothing."""
+        path = f"/compatibility{_path(subject)}/versions/latest?verbose=true"
+        try:
+            found = self._call(path, "is_compatible", schema)
+        except DataError as refusal:
+            return refusal.message
+        if not found or found["is_compatible"]:
+            return None
+        reason = " ".join(map(str, found.get("messages") or ()))[:_LONGEST_REASON]
+        return reason or "it is not compatible with the latest version"
+
     def look_up(self, subject: str, schema: str) -> int | None:
         found = self._call(_path(subject), "id", schema)
         return int(found["id"]) if found else None

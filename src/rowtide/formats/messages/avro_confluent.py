@@ -71,6 +71,19 @@ class ConfluentAvroDecoder(Decoder):
         order = np.argsort(messages, kind="stable")
         return Decoded.inserts(pa.concat_batches(parts).take(order), messages[order], sorted(bad))
 
+    def verify(self, role: Role) -> None:
+        subject = _subject(self.options, role)
+        try:
+            if latest := self._registry.latest(subject):
+                DatumReader(latest, self.table, self._schema)
+        except (SchemaError, MisfitError) as error:
+            raise DataError(
+                f'Table {self.table.id} cannot be read from the latest schema of "{subject}": {error}.',
+                "Give its columns the types of that schema, and let those that it lacks be NULL.",
+                location=self.options.location_of("url"),
+                code="schema-compatibility",
+            ) from None
+
     def close(self) -> None:
         self._registry.close()
 
@@ -85,7 +98,7 @@ class ConfluentAvroEncoder(Encoder):
 
     def __init__(self, table: Table, options: FormatOptions, role: Role) -> None:
         super().__init__(table, options, role)
-        self._subject = options.subject or f"{role.topic}-{'key' if role.is_key else 'value'}"
+        self._subject = _subject(options, role)
         self._registry = _registry(options)
         self._registered: tuple[bytes, DatumWriter] | None = None
         with fitting(table, options):
@@ -94,6 +107,14 @@ class ConfluentAvroEncoder(Encoder):
     def encode(self, changes: Changes) -> Encoded:
         header, writer = self._registered = self._registered or self._register()
         return Encoded.one_each(pc.binary_join_element_wise(header, writer.write(changes), b""))
+
+    def verify(self) -> None:
+        schema = self._schema(self._required())
+        if not self.options.auto_register:
+            if self._registry.look_up(self._subject, schema) is None:
+                raise self._unregistered(schema)
+        elif reason := self._registry.objection(self._subject, schema):
+            raise self._refused(reason)
 
     def alter(self, table: Table) -> None:
         super().alter(table)
@@ -126,20 +147,34 @@ class ConfluentAvroEncoder(Encoder):
         with fitting(self.table, self.options, DataError):
             schema = self._schema(required)
             writer = DatumWriter(parse(schema), self.table)
-        what = f'the schema of table {self.table.id} under the subject "{self._subject}"'
         try:
             find = self._registry.register if self.options.auto_register else self._registry.look_up
             schema_id = find(self._subject, schema)
         except DataError as refusal:
-            raise DataError(
-                f"The schema registry refuses {what}: {refusal.message.rstrip('.')}.",
-                "Relax the subject's compatibility level, or write to another subject or topic.",
-                code="incompatible-schema",
-            ) from None
+            raise self._refused(refusal.message) from None
         if schema_id is None:
-            fix = f"Register it, or set auto.register.schemas = true. It is: {schema}"
-            raise SetupError(f"The schema registry does not have {what}.", fix)
+            raise self._unregistered(schema)
         return b"\0" + schema_id.to_bytes(4), writer
+
+    @property
+    def _described(self) -> str:
+        return f'the schema of table {self.table.id} under the subject "{self._subject}"'
+
+    def _refused(self, reason: str) -> DataError:
+        return DataError(
+            f"The schema registry refuses {self._described}: {reason.rstrip('.')}.",
+            "Relax the subject's compatibility level, or write to another subject or topic.",
+            code="schema-compatibility",
+        )
+
+    def _unregistered(self, schema: str) -> SetupError:
+        message = f"The schema registry does not have {self._described}."
+        fix = f"Register it, or set auto.register.schemas = true. It is: {schema}"
+        return SetupError(message, fix, code="schema-compatibility")
+
+
+def _subject(options: FormatOptions, role: Role) -> str:
+    return options.subject or f"{role.topic}-{'key' if role.is_key else 'value'}"
 
 
 def _registry(options: FormatOptions) -> Registry:

@@ -83,6 +83,9 @@ class Decoder(ABC):
     def decode(self, payloads: pa.Array) -> Decoded:
         """`payloads` is binary. A null one is a tombstone, which gives no row and is not bad."""
 
+    def verify(self, role: Role) -> None:  # noqa: B027
+        """Raises if a schema registry shows that the table cannot be read. Changes nothing there."""
+
     def close(self) -> None:  # noqa: B027
         """Frees connections, if the format has any."""
 
@@ -99,6 +102,9 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, changes: Changes) -> Encoded:
         """Raises `DataError` for a value that the format cannot hold."""
+
+    def verify(self) -> None:  # noqa: B027
+        """Raises if a schema registry would refuse the table. Changes nothing there."""
 
     def alter(self, table: Table) -> None:
         """From here on, rows have the columns of `table`."""

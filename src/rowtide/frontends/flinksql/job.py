@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from rowtide.core.errors import Finding, JobError
@@ -13,16 +14,30 @@ from rowtide.frontends.flinksql.connectors import Connectors
 from rowtide.frontends.flinksql.planner.context import Columns, Context, blamed
 from rowtide.frontends.flinksql.planner.lowering import Lowering, Nodes
 from rowtide.frontends.flinksql.planner.queries import plan_query
-from rowtide.frontends.flinksql.script import Query, Script, read_script
+from rowtide.frontends.flinksql.salvage import Part, salvage
+from rowtide.frontends.flinksql.script import Insert, Query, Script, read_script
 from rowtide.frontends.flinksql.script.tables import QueryColumns
 
 
-def read_job(path: Path, variables: Mapping[str, str], name: str | None) -> Job:
+def read_job(
+    path: Path, variables: Mapping[str, str], name: str | None, errors: list[JobError] | None = None
+) -> Job:
     script = read_script(path, variables, name, _describe)
     connectors, nodes = Connectors(script), Nodes()
-    for insert in script.inserts:
+
+    def lower(insert: Insert, part: Part) -> None:
         with _planning(insert.query, connectors, script.findings) as context:
-            Lowering(nodes, insert, context).run(plan_query(insert.query.tree, context))
+            lowering = Lowering(nodes, insert, context)
+            if part is Part.TARGET:
+                return lowering.run_without_query()
+            rows = plan_query(insert.query.tree, context)
+            return lowering.run(rows) if part is Part.WHOLE else lowering.run_without_target(rows)
+
+    for insert in script.inserts:
+        if errors is None:
+            lower(insert, Part.WHOLE)
+        else:
+            errors += salvage(partial(lower, insert), script.tables)
     sources, sinks = [*connectors.sources(), *nodes.sources], connectors.sinks()
     mode = JobMode.STREAMING if any(each.plugin.endless for each in sources) else JobMode.BATCH
     settings = script.settings.model_copy(update={"mode": mode})

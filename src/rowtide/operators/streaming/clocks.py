@@ -41,12 +41,12 @@ class EventClock(StatefulOperator):
         """`delay_ms` says that `watermark` is the time less so much, which is far quicker to work out."""
         super().__init__([input], [()], input)
         time_type(input, time)
-        self._time, self._expression, self._delay_ms = time, watermark, delay_ms
-        self._idle_timeout_ms = idle_timeout_ms
+        self.time, self._expression, self.delay_ms = time, watermark, delay_ms
+        self.idle_timeout_ms = idle_timeout_ms
 
     @property
     def watches_the_clock(self) -> bool:
-        return self._idle_timeout_ms > 0
+        return self.idle_timeout_ms > 0
 
     def needs_metadata(self) -> Collection[str]:
         return [READ_PARTITION]
@@ -69,11 +69,11 @@ class EventClock(StatefulOperator):
         names = list(dict.fromkeys([*heard, *(known if tick.partitions is None else tick.partitions)]))
         maxima = np.array([known.get(name, BEFORE_TIME) for name in names], np.int64)
         is_active = self._are_active(names, len(heard), tick.now)
-        self.is_idle = tick.partitions is not None and self._idle_timeout_ms > 0 and not is_active.any()
+        self.is_idle = tick.partitions is not None and self.idle_timeout_ms > 0 and not is_active.any()
         can_move = tick.partitions is not None and is_active.any()
         waited_for = maxima[len(heard) :][is_active[len(heard) :]]
         limit = int(waited_for.min(initial=END_OF_TIME)) if can_move else BEFORE_TIME
-        met = _advance(self._proposals(changes), of_row, maxima[: len(heard)])
+        met = _advance(self.proposals(changes), of_row, maxima[: len(heard)])
         np.clip(met, self._saved["watermark"], max(limit, self._saved["watermark"]), out=met)
         self._saved.update(watermark=int(met[-1]), maxima=dict(zip(names, maxima.tolist(), strict=True)))
         metadata = {key: values for key, values in changes.metadata.items() if key != READ_PARTITION}
@@ -84,34 +84,34 @@ class EventClock(StatefulOperator):
 
     def _are_active(self, names: Sequence[str], heard: int, now: int) -> Mask:
         """The first `heard` of `names` have rows in this step."""
-        if not self._idle_timeout_ms:
+        if not self.idle_timeout_ms:
             return np.ones(len(names), bool)
         passed = 0 if self._last_step is None else min(now - self._last_step, _LONGEST_COUNTED_STEP_MS)
         silences = [0] * heard + [self._silences.get(name, -passed) + passed for name in names[heard:]]
         self._silences, self._last_step = dict(zip(names, silences, strict=True)), now
-        return np.array(silences, np.int64) < self._idle_timeout_ms
+        return np.array(silences, np.int64) < self.idle_timeout_ms
 
-    def _proposals(self, changes: Changes) -> Ints:
+    def proposals(self, changes: Changes) -> Ints:
         """The value of the WATERMARK clause for each row."""
         if not changes:
             return np.empty(0, np.int64)
-        if changes.rows.column(self._time).null_count:
+        if changes.rows.column(self.time).null_count:
             self._require_times(changes)
-        elif self._delay_ms is not None:
-            return milliseconds(changes.rows, self._time) - self._delay_ms
+        elif self.delay_ms is not None:
+            return milliseconds(changes.rows, self.time) - self.delay_ms
         values = self._computed(changes)["WATERMARK"]
         if not values.null_count:
-            return milliseconds(pa.record_batch({self._time: values}), self._time)
+            return milliseconds(pa.record_batch({self.time: values}), self.time)
         proposals = np.full(len(values), BEFORE_TIME)
-        present = pa.record_batch({self._time: values.drop_null()})
-        proposals[np.asarray(values.is_valid())] = milliseconds(present, self._time)
+        present = pa.record_batch({self.time: values.drop_null()})
+        proposals[np.asarray(values.is_valid())] = milliseconds(present, self.time)
         return proposals
 
     def _require_times(self, changes: Changes) -> None:
         """A delete may carry only its key."""
-        if (lacks := np.asarray(changes.rows.column(self._time).is_null()) & changes.adds).any():
+        if (lacks := np.asarray(changes.rows.column(self.time).is_null()) & changes.adds).any():
             raise DataError(
-                f'{changes.describe_row(int(lacks.argmax()))}: the time attribute "{self._time}" is NULL.',
+                f'{changes.describe_row(int(lacks.argmax()))}: the time attribute "{self.time}" is NULL.',
                 "Put the WATERMARK on a computed column that gives such rows a time with COALESCE.",
                 code="null-value",
             )

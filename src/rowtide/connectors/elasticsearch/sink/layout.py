@@ -75,7 +75,9 @@ class Layout:
         table, changes = self.table, self.table.contents is Contents.CHANGELOG
         if changes and not self.key:
             message = f"Table {table.id} has updates or deletes, but no key to find its documents by."
-            raise JobError(message, "Set primary_keys, or put RowKindExtractor before the sink.")
+            raise JobError(
+                message, "Set primary_keys, or put RowKindExtractor before the sink.", code="primary-key"
+            )
         if table.partial_rows:
             message = (
                 f"The source may leave values out of the rows of {table.id}, but documents are written whole."

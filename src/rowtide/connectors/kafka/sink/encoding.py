@@ -52,6 +52,12 @@ class TableEncoder:
         for topic, part in self._by_their_topic(changes):
             yield self._records(topic, part)
 
+    def verify(self) -> None:
+        """Raises if a schema registry would refuse what is written to a topic that is known by now."""
+        for topic in self.layout.topics:
+            for encoder in filter(None, self._encoders(topic)):
+                encoder.verify()
+
     def close(self) -> None:
         for encoders in self._by_topic.values():
             for encoder in filter(None, encoders):

@@ -100,7 +100,7 @@ def _key_columns(table: Table, options: KafkaSinkOptions) -> list[Column]:
     names = placeholders.fill_list(options.key_fields, table)
     if options.upsert and not (names := names or list(table.primary_key)):
         message = f"Upserts need a key, and {table.id} has no primary key."
-        raise JobError(message, "Name its key in key.fields.", option="upsert", code="no-key")
+        raise JobError(message, "Name its key in key.fields.", option="upsert", code="primary-key")
     for name in names:
         if not name.startswith(options.key_prefix):
             message = f'The key column "{name}" of {table.id} does not begin with "{options.key_prefix}".'
@@ -140,7 +140,7 @@ def _check_changelog(layout: Layout, options: KafkaSinkOptions) -> None:
             f"Table {table.id} has updates and deletes, which the format {options.format} cannot show.",
             "Use upsert-kafka, or a changelog format such as debezium-json.",
             option="format",
-            code="changelog",
+            code="primary-key",
         )
     if table.partial_rows and (options.loses_kinds or (options.upsert and table.partial_updates)):
         message = f"Kafka needs whole rows, and the source leaves values out of {table.id}."

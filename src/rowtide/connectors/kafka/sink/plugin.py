@@ -14,6 +14,7 @@ from rowtide.connectors.kafka.sink.layout import Layout
 from rowtide.connectors.kafka.sink.options import KafkaSinkOptions
 from rowtide.connectors.kafka.sink.sender import OVERRIDDEN
 from rowtide.connectors.kafka.sink.target import AtLeastOnceTarget, ExactlyOnceTarget
+from rowtide.connectors.kafka.sink.timeouts import broker_cap, timeout_advice
 from rowtide.core import extras, placeholders
 from rowtide.core.errors import Finding, JobError, Severity
 from rowtide.core.sink import EpochLimits, Sink, SinkContext, Target
@@ -33,6 +34,7 @@ class KafkaSink(Sink[KafkaSinkOptions]):
     def accept(self, table: Table) -> None:
         with closing(TableEncoder(table, self.options)) as encoder:
             self._check_topic(encoder.layout)
+        self._accepted[table.id] = table
         if table.contents is Contents.CHANGELOG and table.id not in self._changelogs:
             self._changelogs.add(table.id)
             for risk in self._risks(table):
@@ -46,17 +48,25 @@ class KafkaSink(Sink[KafkaSinkOptions]):
                 message = (
                     f'The Kafka property "{name}" is overridden, so that no record is lost or overtaken.'
                 )
-                location = options.location_of("kafka.config")
+                location = options.location_of(f"kafka.config.{name}")
                 yield Finding("inapplicable-option", Severity.NOTE, message, "Remove it.", location)
-        if not options.is_transactional:
+        # Repeated upserts do no harm, and a Flink table gets what it would get from Flink.
+        is_expected = options.upsert or options.connector
+        if not (options.is_transactional or is_expected):
             message = "Kafka is written at least once: a restart may send the last checkpoint's rows again."
             fix = "Set semantics = EXACTLY_ONCE, and read with isolation.level=read_committed."
             yield Finding("at-least-once", Severity.NOTE, message, fix, options.location_of("semantics"))
+        cap_ms = None
         if connect:
             connection = Connection(options, Side.PRODUCER)
             from confluent_kafka.admin import AdminClient
 
-            connection.metadata(connection.client(AdminClient))
+            cap_ms = broker_cap(connection, connection.client(AdminClient))
+        if options.is_transactional:
+            yield from timeout_advice(options, self.job_settings.interval_ms, cap_ms)
+        for table in self._accepted.values() if connect else ():
+            with closing(TableEncoder(table, options)) as encoder:
+                encoder.verify()
 
     def epoch_limits(self) -> EpochLimits:
         return EpochLimits(seconds=self.options.buffer_interval_s or None)
@@ -66,6 +76,10 @@ class KafkaSink(Sink[KafkaSinkOptions]):
         return (ExactlyOnceTarget if self.options.is_transactional else AtLeastOnceTarget)(
             self.options, context
         )
+
+    @cached_property
+    def _accepted(self) -> dict[TableId, Table]:
+        return {}
 
     @cached_property
     def _changelogs(self) -> set[TableId]:

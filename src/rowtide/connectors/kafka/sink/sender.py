@@ -24,7 +24,7 @@ _DEFAULTS = {
 }
 # Whatever the job says: less than this could lose records, or change their order.
 OVERRIDDEN = {"acks": "all", "retries": 2**31 - 1, "max.in.flight.requests.per.connection": 5}
-_TRANSACTION_TIMEOUT_MS = 60_000
+TRANSACTION_TIMEOUT_MS = 60_000
 _ABORT_WITHIN_S = 3
 
 _TOO_LARGE = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE")
@@ -78,7 +78,7 @@ class Sender:
             "delivery.report.only.error": True,
             "on_delivery": lambda error, message: failures.append((error, message)),
         }
-        timeout_ms = written.get("transaction.timeout.ms", _TRANSACTION_TIMEOUT_MS)
+        timeout_ms = written.get("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS)
         if transactional_id:
             fixed |= {"transactional.id": transactional_id, "enable.idempotence": True}
             fixed |= {"delivery.timeout.ms": timeout_ms}

@@ -12,7 +12,7 @@ from rowtide.connectors.kafka.source.messages import KNOWN_METADATA, Messages
 from rowtide.core.conversion import DOES_NOT_FIT, convert, first_misfit
 from rowtide.core.errors import DataError
 from rowtide.core.events import Changes, RowKind
-from rowtide.formats.messages import BadMessage, Decoded
+from rowtide.formats.messages import BadMessage, Decoded, Role
 
 _TO_SKIP = "To pass over such messages, set format_error_handle_way = skip."
 
@@ -58,6 +58,12 @@ class TableDecoder:
         if keyless:
             changes = changes.filter(~np.isin(decoded.messages, [each.message for each in keyless]))
         return Outcome(changes, len(bad), f"{messages.describe(min(bad))}: {bad[min(bad)]}" if bad else "")
+
+    def verify(self, topic: str) -> None:
+        """Raises if a schema registry shows that the topic's newest messages cannot be read."""
+        self._values.verify(Role(topic))
+        if self._keys:
+            self._keys.verify(Role(topic, is_key=True))
 
     def close(self) -> None:
         for decoder in filter(None, (self._values, self._keys)):

@@ -8,9 +8,10 @@ from rowtide.connectors.kafka.properties import Side
 from rowtide.connectors.kafka.source.cluster import Cluster
 from rowtide.connectors.kafka.source.decoding import TableDecoder
 from rowtide.connectors.kafka.source.layout import Layout
-from rowtide.connectors.kafka.source.options import KafkaSourceOptions, TopicOptions
+from rowtide.connectors.kafka.source.options import KafkaSourceOptions, Point, TopicOptions
 from rowtide.connectors.kafka.source.position import Position
 from rowtide.connectors.kafka.source.reader import KafkaReader
+from rowtide.connectors.kafka.source.starts import start_advice
 from rowtide.connectors.kafka.source.survey import Survey
 from rowtide.core.errors import Finding, Severity
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
@@ -48,6 +49,17 @@ class KafkaSource(Source[KafkaSourceOptions]):
         """There is one split, so no position depends on the parallelism, which sets the decoding threads."""
         return KafkaReader(self.options, self._layouts, state, context, self.job_settings.streaming)
 
+    def samples(self, context: SourceContext, rows: int) -> Iterator[tuple[str, Reader]]:
+        """The last messages of each partition, wherever the job would start. No offset is committed."""
+        with closing(Cluster(self.options)) as cluster:
+            partitions = Survey(cluster, self.options).partitions
+            earliest, ends = cluster.earliest(partitions), cluster.latest(partitions)
+        share = max(rows // max(len(partitions), 1), 1)
+        starts = {each: max(earliest[each], ends[each] - share) for each in partitions}
+        options = self.options.model_copy(update={"commits": False, "bounded": Point.LATEST})
+        state = ReaderState(Position(starts, ends).dump())
+        yield "", KafkaReader(options, self._layouts, state, context, is_streaming=False)
+
     def confirm_finished(self, position: Any) -> None:
         if self.options.commits:
             offsets, tables = Position.load(position).offsets, self.options.tables
@@ -57,11 +69,15 @@ class KafkaSource(Source[KafkaSourceOptions]):
     def advise(self, *, connect: bool) -> Iterable[Finding]:
         yield from self.options.unused_properties(Side.CONSUMER)
         yield from self._idle_options()
+        yield from start_advice(self.options)
         if connect:
             with closing(Cluster(self.options)) as cluster:
                 survey = Survey(cluster, self.options)
                 survey.first_position()
                 survey.ends(self.job_settings.streaming)
+            for topic, index in survey.tables.items():
+                with closing(TableDecoder(self._layouts[index])) as decoder:
+                    decoder.verify(topic)
             for index, table in enumerate(self.options.tables):
                 if index not in survey.tables.values():
                     message, place = f"No topic matches {table.pattern}.", table.location_of("topic")

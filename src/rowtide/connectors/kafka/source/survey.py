@@ -129,7 +129,7 @@ class Survey:
             fix = (
                 "Set properties.auto.offset.reset to earliest or latest, or choose another mode of starting."
             )
-            raise SetupError(f"{problem}.", fix, code="no-group-offset")
+            raise SetupError(f"{problem}.", fix, option="start_mode", code="startup-position")
         if options.reset is Reset.EARLIEST:
             return committed | self._cluster.earliest(rest)
         if "reset" not in options.model_fields_set:
