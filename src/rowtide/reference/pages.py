@@ -11,7 +11,7 @@ from rowtide.core.errors import SetupError
 from rowtide.core.plugins import Role
 from rowtide.core.settings import JobSettings
 from rowtide.expressions.dialect import Function
-from rowtide.expressions.dialects import seatunnel
+from rowtide.expressions.dialects import flink, seatunnel
 from rowtide.expressions.dialects.additional_fields import FUNCTIONS as FIELD_FUNCTIONS
 from rowtide.formats.messages.options import FormatOptions
 from rowtide.formats.schema import DeclaredSchema
@@ -42,6 +42,7 @@ def pages() -> dict[str, str]:
         "transforms.md": _transforms([plugin for plugin in plugins if plugin.role is Role.TRANSFORM]),
         "field-functions.md": _functions("Functions of additional fields", {"Functions": FIELD_FUNCTIONS}),
         "sql-functions.md": _functions("Functions of the Sql transform", seatunnel.GROUPS),
+        "flink-functions.md": _functions("Functions of Flink SQL", flink.GROUPS),
     }
     connectors = {
         _link(plugin): _page(f"{plugin.name} {plugin.role}", *_section(plugin))

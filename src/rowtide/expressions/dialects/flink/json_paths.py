@@ -134,7 +134,7 @@ def _holds(value: Any, test: str) -> bool:
     for name in path.split(".")[1:]:
         value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT
     if not symbol:
-        return value is not _ABSENT
+        return bool(value is not _ABSENT)
     other = written[1:-1] if written[0] in "'\"" else _parsed(written)
     if symbol not in _ORDERS:
         return bool(value == other) == (symbol == "==")
