@@ -134,10 +134,10 @@ def _holds(value: Any, test: str) -> bool:
     for name in path.split(".")[1:]:
         value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT
     if not symbol:
-        return bool(value is not _ABSENT)
+        return value is not _ABSENT
     other = written[1:-1] if written[0] in "'\"" else _parsed(written)
     if symbol not in _ORDERS:
-        return bool(value == other) == (symbol == "==")
+        return bool((value == other) == (symbol == "=="))
     is_ordered = any(isinstance(value, kind) and isinstance(other, kind) for kind in (str, int | Decimal))
     return is_ordered and bool(_ORDERS[symbol](value, other))
 
