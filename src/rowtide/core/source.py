@@ -134,7 +134,7 @@ class Source(Plugin[SourceOptionsT], ABC):
     def samples(self, context: SourceContext, rows: int) -> Iterator[tuple[str, Reader]]:
         """Splits with readers of about `rows` recent rows in all, if reading leaves no trace on a server.
 
-        The caller closes each. It may stop sooner than they do.
+        Before the first read, `Reader.partitions` has the empty ones too. The caller closes each reader.
         """
         return iter(())
 

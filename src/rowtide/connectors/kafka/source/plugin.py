@@ -58,7 +58,9 @@ class KafkaSource(Source[KafkaSourceOptions]):
         starts = {each: max(earliest[each], ends[each] - share) for each in partitions}
         options = self.options.model_copy(update={"commits": False, "bounded": Point.LATEST})
         state = ReaderState(Position(starts, ends).dump())
-        yield "", KafkaReader(options, self._layouts, state, context, is_streaming=False)
+        reader = KafkaReader(options, self._layouts, state, context, is_streaming=False)
+        reader.partitions = frozenset(each.name for each in partitions)
+        yield "", reader
 
     def confirm_finished(self, position: Any) -> None:
         if self.options.commits:
