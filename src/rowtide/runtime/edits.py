@@ -22,6 +22,7 @@ def compare_with_state(job: Job, checkpoint: Checkpoint) -> list[Finding]:
         raise StateError(
             f'The unfinished run of job "{job.name}" read from {gone[0]}, but the file now has {new[0]}.',
             "Give the source its earlier name to resume, or run with --fresh to start again.",
+            location=next(each for each in job.sources if each.id == new[0]).plugin.options.location_of(),
             code=_CODE,
         )
     for sink, receipts in checkpoint.receipts.items():

@@ -24,6 +24,8 @@ from rowtide.core.options import (
 )
 
 _FLINK_PREFIX = "properties"
+_IMAGINED = "key.fields-include"
+"""Articles about Flink speak of it, but it has never existed."""
 
 
 def as_names(value: Any) -> Any:
@@ -72,6 +74,12 @@ class ConnectionOptions(Options):
         known = {name for names in cls.spellings().values() for name in names}
         prefixed = [key for key in block if key.partition(".")[0] in (_FLINK_PREFIX, "kafka")]
         rest: Block = subset(block, block.keys() - prefixed)
+        if _IMAGINED in dict(dotted_items(rest)):
+            message = f'{owner} has no option "{_IMAGINED}"; it is ignored.'
+            fix = 'Name the key\'s columns in "key.fields".'
+            findings.append(
+                Finding("schema-compatibility", Severity.WARNING, message, fix, _place(block, _IMAGINED))
+            )
         config, places = {}, {}
         for key in prefixed:
             for name, value in dotted_items({key: block[key]}):
@@ -84,7 +92,9 @@ class ConnectionOptions(Options):
                     rest[own], places[own] = value, _place(block, name)
                 elif value is not None:
                     config[short], places[f"kafka.config.{short}"] = value, _place(block, name)
-        values, locations = super()._gather(rest, owner, findings)
+        own_findings: list[Finding] = []
+        values, locations = super()._gather(rest, owner, own_findings)
+        findings += [each for each in own_findings if f'"{_IMAGINED}"' not in each.message]
         if config:
             values["kafka.config"], locations["kafka.config"] = config, locate(block, prefixed[0])
         return values, locations | places

@@ -56,6 +56,6 @@ def test_flinks_spellings():
 
 def test_what_has_no_effect_is_named():
     config = {"max.poll.records": 5, "acks": "all", "interceptor": {"classes": "x"}, "client.id": "mine"}
-    plugin = source(BASE | {"kafka.config": config, "start_mode.timestamp": 5})
+    plugin = source(BASE | {"kafka.config": config, "start_mode": "earliest", "start_mode.timestamp": 5})
     named = [finding.message.split('"')[1] for finding in plugin.advise(connect=False)]
     assert named == ["max.poll.records", "acks", "interceptor.classes", "start_mode.timestamp"]

@@ -29,7 +29,7 @@ def start_advice(options: KafkaSourceOptions) -> Iterator[Finding]:
             fix = "Set auto.offset.reset = earliest, or start at the earliest offset."
             if "reset" in options.model_fields_set:
                 location = options.location_of("properties.auto.offset.reset")
-        elif is_by_group and not options.commits:
+        elif is_by_group and not options.commits and "group" in options.model_fields_set:
             message = (
                 f"Reading of {topics} starts at the offsets of group {options.group}, which the job never "
                 f"moves. A start after lost state repeats all since the first. {_WHEN}"
