@@ -1,12 +1,13 @@
 """Finds what would stop a job, or surprise its owner, before it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from rowtide.audit.differences import default_notes, type_notes
-from rowtide.core.errors import Finding, RowtideError, Severity
+from rowtide.audit.flushing import flush_findings
+from rowtide.core.errors import Finding, RowtideError, Severity, TransientError
 from rowtide.core.plan import Job, Node
 from rowtide.core.source import Source
 from rowtide.core.tables import Table
@@ -17,12 +18,21 @@ from rowtide.runtime.shards import Delivered, announce, compare_shards, logical_
 from rowtide.runtime.store import open_store
 from rowtide.storage.s3_settings import is_s3
 
+_OF_SERVERS = (TransientError.default_code, "login", "tls")
+"""After these, a sample would only wait as long again."""
+
 
 def check_job(
-    job: Job, state_dir: str | None, *, connect: bool, trial: bool = False
+    job: Job,
+    state_dir: str | None,
+    *,
+    connect: bool,
+    trial: bool = False,
+    faults: Sequence[RowtideError] = (),
 ) -> tuple[list[Finding], int]:
-    """The findings, and the exit code that they call for."""
-    findings, exit_codes = list(job.findings), [0]
+    """The findings, and the exit code that they call for. With `faults`, `job` is what could be planned."""
+    findings = [*(fault.finding for fault in faults), *job.findings]
+    exit_codes = [0, *(fault.exit_code for fault in faults)]
 
     @contextmanager
     def collecting() -> Iterator[None]:
@@ -46,12 +56,26 @@ def check_job(
                 findings.append(
                     replace(finding, location=finding.location or node.plugin.options.location_of())
                 )
+    findings += flush_findings(job)
+    if job.is_sql:
+        from rowtide.audit.watermarks import watermarks_of
+
+        for watermark in watermarks_of(job):
+            if connect and not any(each.code in _OF_SERVERS for each in findings):
+                with collecting():
+                    watermark.measure()
+            findings += watermark.findings()
+    else:
+        from rowtide.audit.keys import key_findings
+
+        with collecting():
+            findings += key_findings(job, delivered)
     for sink in job.sinks if trial else ():
         with collecting(), sink.blamed():
             no_trial = Finding("no-trial", Severity.NOTE, f"The sink {sink.plugin_name} has no trial.")
             findings += list(sink.plugin.trial()) or [no_trial]
     is_under_way = False
-    if connect or not is_s3(state_dir or ""):
+    if not faults and (connect or not is_s3(state_dir or "")):
         with collecting():
             stored = CheckpointLog(open_store(state_dir, job.name)).latest()
             if stored and not stored.run_is_over:
@@ -62,6 +86,8 @@ def check_job(
             compare_shards(job, logical, may_lag=is_under_way)
     findings += default_notes(job, delivered)
     exit_codes += [1 for finding in findings if finding.severity is Severity.ERROR]
+    if job.is_sql:
+        findings.sort(key=lambda finding: (finding.location and finding.location.line) or 0)
     return list(dict.fromkeys(findings)), max(exit_codes)
 
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from rowtide.audit.wiring import upstream
+from rowtide.audit.written import written
 from rowtide.core.errors import Finding, Severity
 from rowtide.core.plan import Job, Node
 from rowtide.core.tables import Column, Contents, Table
@@ -70,18 +72,18 @@ def default_notes(job: Job, delivered: Sequence[Delivered]) -> Iterator[Finding]
         yield from _file_source_notes(source)
     for sink in job.sinks:
         if sink.plugin_name == "Iceberg":
-            yield from _iceberg_notes(sink, _upstream(job, sink))
+            yield from _iceberg_notes(sink, upstream(job, sink))
         elif sink.plugin_name == "Jdbc":
             yield from _jdbc_sink_notes(
-                sink, _upstream(job, sink), [t for node, t in delivered if node is sink]
+                sink, upstream(job, sink), [t for node, t in delivered if node is sink]
             )
         elif sink.plugin_name in _FILES:
             yield from _file_sink_notes(sink, [table for node, table in delivered if node is sink])
 
 
-def _iceberg_notes(sink: Node[Any], upstream: Sequence[Node[Any]]) -> Iterator[Finding]:
-    options, logs = sink.plugin.options, [node.plugin.options for node in upstream if _is_cdc(node)]
-    is_history = any(node.plugin_name == "RowKindExtractor" for node in upstream) and not options.upsert
+def _iceberg_notes(sink: Node[Any], above: Sequence[Node[Any]]) -> Iterator[Finding]:
+    options, logs = sink.plugin.options, [node.plugin.options for node in above if _is_cdc(node)]
+    is_history = any(node.plugin_name == "RowKindExtractor" for node in above) and not options.upsert
     if options.schema_evolution is None and any(log.schema_policy == "evolve" for log in logs):
         message = "Iceberg tables follow the source's schema changes. In SeaTunnel that is off by default."
         yield _note(
@@ -93,7 +95,7 @@ def _iceberg_notes(sink: Node[Any], upstream: Sequence[Node[Any]]) -> Iterator[F
     elif any(log.startup_mode.copies for log in logs):
         message = "The first copy deletes rows that the source lacks. SeaTunnel leaves them in the table."
         yield _note(sink, message, "To keep them, start from a position in the log with startup.mode.")
-    if not is_history and (logs or options.upsert) and any(n.plugin_name == "TableMerge" for n in upstream):
+    if not is_history and (logs or options.upsert) and any(n.plugin_name == "TableMerge" for n in above):
         message = "A merged table gains the column _rowtide_origin, and keys that overlap stop the job."
         yield _note(sink, message, "In SeaTunnel one shard's row would overwrite another's.")
     if options.upkeep and _is_unset(sink, "iceberg.upkeep.keep-snapshots"):
@@ -102,15 +104,15 @@ def _iceberg_notes(sink: Node[Any], upstream: Sequence[Node[Any]]) -> Iterator[F
 
 
 def _jdbc_sink_notes(
-    sink: Node[Any], upstream: Sequence[Node[Any]], tables: Sequence[Table]
+    sink: Node[Any], above: Sequence[Node[Any]], tables: Sequence[Table]
 ) -> Iterator[Finding]:
-    options, logs = sink.plugin.options, [node.plugin.options for node in upstream if _is_cdc(node)]
+    options, logs = sink.plugin.options, [node.plugin.options for node in above if _is_cdc(node)]
     if not options.interval_ms and (logs or _value(sink, "batch_size")):
         message = "Rows show at checkpoints. SeaTunnel also commits whenever it has batch_size rows."
         yield _note(sink, message, "To see them sooner, set batch_interval_ms or checkpoint.interval.")
     if options.query:
         return
-    if any(node.plugin_name == "RowKindExtractor" for node in upstream):
+    if any(node.plugin_name == "RowKindExtractor" for node in above):
         if options.primary_keys is None:
             message = "Every change is appended. SeaTunnel would collapse them by the source's key."
             yield _note(sink, message, "For one row a key, name it in primary_keys.")
@@ -143,28 +145,16 @@ def _file_sink_notes(sink: Node[Any], tables: Sequence[Table]) -> Iterator[Findi
         yield _note(sink, message, "For commas, remove it.")
 
 
-def _upstream(job: Job, node: Node[Any]) -> list[Node[Any]]:
-    wanted = set(node.inputs)
-    for operator in reversed(job.operators):
-        if operator.id in wanted:
-            wanted.update(operator.inputs)
-    return [each for each in job.nodes if each.id in wanted]
-
-
 def _is_cdc(node: Node[Any]) -> bool:
     return node.plugin_name.endswith("-CDC")
 
 
-def _field(node: Node[Any], option: str) -> str:
-    return str(next(field for field, names in node.plugin.options.spellings().items() if option in names))
-
-
 def _value(node: Node[Any], option: str) -> Any:
-    return getattr(node.plugin.options, _field(node, option))
+    return (found := written(node, option)) and found.value
 
 
 def _is_unset(node: Node[Any], option: str) -> bool:
-    return _field(node, option) not in node.plugin.options.model_fields_set
+    return not ((found := written(node, option)) and found.is_set)
 
 
 def _note(node: Node[Any], message: str, fix: str, code: str = "seatunnel-default") -> Finding:

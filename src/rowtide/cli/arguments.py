@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from rowtide.core.errors import JobError
     from rowtide.core.plan import Job
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="A job file, in HOCON, JSON or SQL.")]
@@ -29,8 +30,10 @@ Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and more l
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def load(job_file: Path, variables: list[str] | None, name: str | None) -> Job:
+def load(
+    job_file: Path, variables: list[str] | None, name: str | None, errors: list[JobError] | None = None
+) -> Job:
     from rowtide.frontends import load_job
     from rowtide.frontends.seatunnel.variables import parse_variables
 
-    return load_job(job_file, parse_variables(variables or []), name=name)
+    return load_job(job_file, parse_variables(variables or []), name=name, errors=errors)

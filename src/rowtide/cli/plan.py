@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rowtide.cli.arguments import Debug, JobFile, Json, Name, StateDir, Variables, load
 from rowtide.cli.reporting import format_finding, reporting, say
+from rowtide.core.errors import Severity
 
 if TYPE_CHECKING:
     from rowtide.audit.plan import Preview, SinkPlan
@@ -24,17 +26,26 @@ def plan(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Preview a job's logical tables, their shards, each table's target, and the DDL."""
+    """Show a Flink script's operators, or another job's logical tables, targets and DDL."""
     with reporting(debug):
-        from rowtide.audit.plan import preview
+        from rowtide.audit.plan import Preview, preview
         from rowtide.runtime.checkpoint_log import CheckpointLog
         from rowtide.runtime.store import open_store
 
         job = load(job_file, variables, name)
-        stored = CheckpointLog(open_store(state_dir, job.name)).latest()
-        found = preview(job, create=create, may_lag=bool(stored and stored.splits and not stored.run_is_over))
+        if job.is_sql and not create:
+            found = Preview([], [], [], [each for each in job.findings if each.severity is Severity.WARNING])
+        else:
+            stored = CheckpointLog(open_store(state_dir, job.name)).latest()
+            may_lag = bool(stored and stored.splits and not stored.run_is_over)
+            found = preview(job, create=create, may_lag=may_lag)
         report = _report(found)
-        print(json.dumps(report, ensure_ascii=False, indent=2) if as_json else "\n".join(_lines(report)))
+        if job.is_sql:
+            from rowtide.audit.operators import describe_queries
+
+            report["queries"] = [asdict(each) for each in describe_queries(job)]
+        text = "\n".join(_lines(report)).rstrip()
+        print(json.dumps(report, ensure_ascii=False, indent=2) if as_json else text)
         for finding in dict.fromkeys([*found.advice, *(problem.finding for problem in found.problems)]):
             say(format_finding(finding))
         if create and found.problems:
@@ -80,6 +91,8 @@ def _targets(plan: SinkPlan) -> Iterator[dict[str, Any]]:
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     from rowtide.cli.tables import format_table
 
+    for query in report.get("queries", ()):
+        yield from _query_lines(query)
     for table in report["logical_tables"]:
         yield f"Logical table {table['name']}"
         columns = [
@@ -96,3 +109,31 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         for statement in dict.fromkeys(statement for each in targets for statement in each["ddl"]):
             yield f"\n{statement};"
         yield ""
+
+
+def _query_lines(query: dict[str, Any]) -> Iterator[str]:
+    from rowtide.cli.tables import format_table
+
+    numbers = {each["id"]: str(number) for number, each in enumerate(query["operators"], 1)}
+    rows, notes = [], []
+    for each in query["operators"]:
+        inputs = ", ".join(numbers[name] for name in each["inputs"])
+        rows.append(
+            (
+                numbers[each["id"]],
+                each["kind"],
+                inputs,
+                each["changelog"] or "",
+                ", ".join(each["key"]),
+                each["detail"],
+            )
+        )
+        if state := each["state"]:
+            key = f"by ({', '.join(state['key'])})" if state["key"] else ""
+            kept = ", ".join(filter(None, (state["keeps"], key, state["expires"])))
+            notes.append((numbers[each["id"]], each["kind"], kept))
+    yield f"{query['name']} (line {query['line']})"
+    header = ("#", "Operator", "Reads", "Changelog", "Key", "Detail")
+    yield from (f"  {line}" for line in format_table(header, rows, numbers=[0]))
+    states = format_table(("#", "Operator", "State"), notes, numbers=[0]) if notes else ["It keeps no state."]
+    yield from ("", *(f"  {line}" for line in states), "")

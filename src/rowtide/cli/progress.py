@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from rowtide.cli.tables import format_lag, format_table
+from rowtide.cli.tables import format_lag, format_operators, format_table
 from rowtide.runtime.progress import Phase, Progress, TableStatus
 
 log = logging.getLogger(__name__)
@@ -106,4 +106,5 @@ def summary(headline: str, progress: Progress, started: datetime) -> str:
         "Total Failed Count": 0,  # a row that cannot be written stops the job
     }
     lines = [f"  {label:<18} : {value}" for label, value in figures.items()]
+    lines += format_operators({name: each.counts for name, each in progress.operators.items()})
     return "\n".join([headline, "Job Statistic Information", *lines])

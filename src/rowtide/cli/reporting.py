@@ -15,10 +15,12 @@ from rowtide.core.secrets import scrub
 _INTERRUPTED = 130
 
 
-def format_finding(finding: Finding) -> str:
+def format_finding(finding: Finding, *, with_code: bool = False) -> str:
     where = f"{finding.location}: " if finding.location else ""
     fix = f"\n  {finding.fix}" if finding.fix else ""
-    return scrub(f"{where}{finding.severity}: {finding.message}{fix}")
+    first, newline, rest = finding.message.partition("\n")
+    code = f" [{finding.code}]" if with_code else ""
+    return scrub(f"{where}{finding.severity}: {first}{code}{newline}{rest}{fix}")
 
 
 def say(text: str) -> None:

@@ -24,7 +24,7 @@ def status(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Show a job's last checkpoint: its position, its tables, retained WAL and its lag."""
+    """Show a job's last checkpoint: its position, its tables and operators, retained WAL and its lag."""
     with reporting(debug):
         from rowtide.runtime.store import open_store
 
@@ -62,11 +62,12 @@ def _gather(job: str, store: Store) -> dict[str, Any]:
             name: {"phase": table.phase, "rows": table.rows, "lag": alive and alive.lags.get(name)}
             for name, table in sorted(checkpoint.tables.items())
         },
+        "operators": {name: dict(each.counts) for name, each in checkpoint.operators.items()},
     }
 
 
 def _format(report: dict[str, Any]) -> list[str]:
-    from rowtide.cli.tables import format_lag, format_table
+    from rowtide.cli.tables import format_lag, format_operators, format_table
 
     lines = [f'Job "{report["job"]}": {report["state"]}', f"State: {report['state_dir']}"]
     for holding in report["holdings"]:
@@ -87,4 +88,9 @@ def _format(report: dict[str, Any]) -> list[str]:
         (name, table["phase"], f"{table['rows']:,}", format_lag(table["lag"]))
         for name, table in report["tables"].items()
     ]
-    return [*lines, "", *format_table(("Table", "Phase", "Rows", "Lag"), rows, numbers=(2, 3))]
+    return [
+        *lines,
+        "",
+        *format_table(("Table", "Phase", "Rows", "Lag"), rows, numbers=(2, 3)),
+        *format_operators(report["operators"]),
+    ]

@@ -1,6 +1,6 @@
 """Plain text tables, which read the same on a terminal and in a pipe."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from rich.cells import cell_len
 
@@ -20,6 +20,14 @@ def format_table(
         return padding + cell if column in numbers else cell + padding
 
     return ["  ".join(pad(cell, column) for column, cell in enumerate(line)).rstrip() for line in lines]
+
+
+def format_operators(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """From `SavedOperator.counts`, by operator. It begins with an empty line, unless there is none."""
+    rows = [(name, f"{each['rows']:,}", f"{each['late']:,}") for name, each in counts.items()]
+    return (
+        ["", *format_table(("Operator", "Rows in state", "Late rows"), rows, numbers=(1, 2))] if rows else []
+    )
 
 
 def format_lag(seconds: float | None) -> str:
