@@ -195,7 +195,9 @@ def test_a_target_that_does_not_fit(rowtide, events, columns, code):
         database.execute(f"CREATE TABLE totals ({columns})")
     text = script(FILE, JDBC, COUNTS, KEYED)
     assert check(rowtide, text).findings == []
-    assert [each["code"] for each in check(rowtide, text, "--connect").findings] == [code]
+    done = check(rowtide, text, "--connect")
+    assert_found(done, (code, "CREATE TABLE totals"))
+    assert done.exit_code == 1
 
 
 def test_a_file_is_sampled(rowtide, events):

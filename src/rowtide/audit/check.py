@@ -9,6 +9,7 @@ from rowtide.audit.differences import default_notes, type_notes
 from rowtide.audit.flushing import flush_findings
 from rowtide.core.errors import Finding, RowtideError, Severity, TransientError
 from rowtide.core.plan import Job, Node
+from rowtide.core.sink import Sink
 from rowtide.core.source import Source
 from rowtide.core.tables import Table
 from rowtide.runtime.checkpoint_log import CheckpointLog
@@ -18,6 +19,7 @@ from rowtide.runtime.shards import Delivered, announce, compare_shards, logical_
 from rowtide.runtime.store import open_store
 from rowtide.storage.s3_settings import is_s3
 
+_OF_TARGETS = ("schema-compatibility", "primary-key")
 _OF_SERVERS = (TransientError.default_code, "login", "tls")
 """After these, a sample would only wait as long again."""
 
@@ -53,8 +55,15 @@ def check_job(
     for node in job.nodes:
         with collecting(), node.blamed():
             for finding in node.plugin.advise(connect=connect):
+                # A script's columns are fixed, so its target cannot merely be trailing by a schema change.
+                is_fatal = job.is_sql and isinstance(node.plugin, Sink) and finding.code in _OF_TARGETS
+                severity = Severity.ERROR if is_fatal else finding.severity
                 findings.append(
-                    replace(finding, location=finding.location or node.plugin.options.location_of())
+                    replace(
+                        finding,
+                        severity=severity,
+                        location=finding.location or node.plugin.options.location_of(),
+                    )
                 )
     findings += flush_findings(job)
     if job.is_sql:
