@@ -17,6 +17,7 @@ BENCHMARKS = (
     "iceberg_upkeep",
     "sql_transform",
     "kafka_json",
+    "flink_sql",
 )
 
 

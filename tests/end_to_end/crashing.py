@@ -42,7 +42,7 @@ def arm(step, occasion, act, patch=setattr):
 
     def note_rows(stage, event):
         rows_seen.extend([1] if hasattr(event, "rows") else [])
-        write(stage, event)
+        return write(stage, event)
 
     def reach(moment):
         if moment == when and rows_seen:

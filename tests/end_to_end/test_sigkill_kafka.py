@@ -21,6 +21,7 @@ from tests.end_to_end.kills import (
     kill_at_random,
 )
 from tests.runtime.parts import wait_for
+from tests.servers.postgres import ADMIN_PASSWORD
 from tests.writers import writing
 
 pytestmark = [pytest.mark.xdist_group("kafka"), pytest.mark.timeout(900)]
@@ -80,14 +81,15 @@ def test_mysql_into_kafka(shop_job, kafka, java_consumer):
 
 
 @contextmanager
-def counting_into(kafka, topic):
+def counting_into(kafka, topic, partitions=None):
     """Sends the numbers from 0, each once, through restarts. The future tells how many."""
     producer, stop = Producer(kafka.config(enable_idempotence=True)), threading.Event()
 
     def count():
         n = 0
         while not stop.wait(0.005):
-            producer.produce(topic, json.dumps({"n": n, "owner": n % OWNERS}), str(n % OWNERS))
+            value, partition = json.dumps({"n": n, "owner": n % OWNERS}), n % partitions if partitions else -1
+            producer.produce(topic, value, str(n % OWNERS), partition)
             producer.poll(0)
             n += 1
         assert producer.flush(120) == 0
@@ -116,3 +118,34 @@ def test_kafka_into_iceberg_and_kafka(kafka, java_consumer, tmp_path):
         assert sorted(job.rows("lake.events")) == expected
     copied = [tuple(json.loads(message.value).values()) for message in java_consumer.read(topics["to"])]
     assert sorted(copied, key=lambda row: row[1]) == sorted(expected, key=lambda row: row[1])  # in order
+
+
+def test_kafka_through_a_window_into_upsert_kafka_and_jdbc(kafka, java_consumer, postgres, tmp_path):
+    """Fifty numbers make a window. Each run has another parallelism than the one before."""
+    topics = {"from": kafka.new_topic(3), "to": kafka.new_topic(2)}
+    file, login = (
+        Path(__file__).with_name("kafka_windows.sql"),
+        {"url": postgres.url, "password": ADMIN_PASSWORD},
+    )
+    steps = ("while staging", "staged", "stored", *crashing.SQL_STEPS, *crashing.KAFKA_STEPS, "committed")
+    with RunningJob(file, tmp_path, brokers=kafka.bootstrap, interval=100, **topics, **login) as job:
+        with counting_into(kafka, topics["from"], partitions=3) as sent:
+            for number, step in enumerate(steps):
+                job.variables["parallelism"] = 1 + number % 3
+                kill_at(job, step, 3)
+            kill_at_random(job, random.Random(0))
+        job.catch_up()
+        assert not any(each["counts"]["late"] for each in job.checkpoint["operators"].values())
+    watermark = sent.result() - 3 - 10  # that of the partition which is furthest behind
+    starts = range(0, watermark - 49, 50)
+    windows = [
+        (owner, [n for n in range(at, at + 50) if n % OWNERS == owner])
+        for at in starts
+        for owner in range(OWNERS)
+    ]
+    found = [tuple(json.loads(message.value).values()) for message in java_consumer.read(topics["to"])]
+    assert sorted(found) == sorted((owner, min(numbers), sum(numbers)) for owner, numbers in windows)
+    totals = [
+        (n, len(starts), sum(sum(each) for owner, each in windows if owner == n)) for n in range(OWNERS)
+    ]
+    assert postgres.sql("SELECT * FROM totals ORDER BY owner") == totals

@@ -95,7 +95,7 @@ def drive(operator, rows, chance, *, time=None, delay=0):
 
 
 def random_changelog(chance, count, make_row, ids=12):
-    """Of a table whose key is its first column. `make_row()` gives the others. Also returns the final rows."""
+    """Of a table whose key is its first column. `make_row()` gives the others. Also gives its last rows."""
     live, rows = {}, []
     for _ in range(count):
         key = chance.randrange(ids)
