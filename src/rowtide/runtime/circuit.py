@@ -78,6 +78,8 @@ class Circuit:
     def note(self, reader: str, reading: Reading) -> None:
         self._readings[reader] = reading
         for name, sources in self._inlets.items():
+            if self._readers[reader] not in sources:
+                continue
             readings = [self._readings[each] for each, source in self._readers.items() if source in sources]
             wire, named = self._wires[name], [each.partitions for each in readings]
             wire.partitions = None if None in named else frozenset().union(*filter(None, named))
@@ -110,8 +112,11 @@ class Circuit:
 
     def close(self) -> None:
         with ExitStack() as closing:
-            for each in (self._outlets, *self._stateless.values(), *self._stateful.values()):
-                closing.callback(each.close)
+            closing.callback(self._outlets.close)
+            for operator in self._stateless.values():
+                closing.callback(operator.close)
+            for instances in self._stateful.values():
+                closing.callback(instances.close)
             self._pool.shutdown()
 
     def _open(self, node: Node[Operator[Any]], saved: SavedOperator | None) -> None:

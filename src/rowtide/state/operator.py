@@ -40,6 +40,9 @@ class StatefulOperator(PlannedOperator):
         """Set by the planner: the columns of the tables that the query reads."""
         self.ttl = 0
         """Set by the planner: milliseconds to keep state that no watermark clears. 0 is for ever."""
+        self.is_timed_below = False
+        """Set by the planner: whether a step below goes by the watermark that each change met. An operator
+        that passes those on then gives its changes one by one, and not net, or batches would decide."""
         self.is_idle = False
         """Whether steps below should stop waiting for this one's watermark."""
         self.late: tuple[Changes, ...] = ()

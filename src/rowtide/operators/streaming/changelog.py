@@ -45,6 +45,16 @@ def replacements(
     return Changes(table, values, kinds.astype(np.uint8), watermarks=None if met is None else met[rows])
 
 
+def one_by_one(table: Table, held: pa.RecordBatch, is_held: Mask, changes: Changes, of_row: Ints) -> Changes:
+    """Each change replaces the one before it under its key. The first of key i replaces row i of `held`."""
+    order, before = np.argsort(of_row, kind="stable"), of_row.astype(np.int64)
+    follows = of_row[order[1:]] == of_row[order[:-1]]
+    before[order[1:][follows]] = len(held) + order[:-1][follows]
+    new = changes.rows
+    old, had = pa.concat_batches([held, new]).take(before), np.concatenate([is_held, changes.adds])[before]
+    return replacements(table, old, had, new, changes.adds, changes.watermarks)
+
+
 def _are_unchanged(old: pa.RecordBatch, new: pa.RecordBatch, among: Mask) -> Mask:
     """Integers and times are compared first, where they lie, which mostly leaves few rows to encode."""
     same = among.copy()

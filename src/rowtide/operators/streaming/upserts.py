@@ -11,7 +11,7 @@ from rowtide.core.events import Changes, Event, Mask, RowKind
 from rowtide.core.operator import PlannedOperator
 from rowtide.core.stateful import Tick
 from rowtide.core.tables import Contents, Table
-from rowtide.operators.streaming.changelog import paired, replacements, signs
+from rowtide.operators.streaming.changelog import one_by_one, paired, replacements, signs
 from rowtide.operators.streaming.held_rows import Ledger, Shelf, key_first
 from rowtide.state.index import Located, distinct
 from rowtide.state.keyed import State
@@ -52,6 +52,8 @@ class Normalize(StatefulOperator):
         if self.ttl:
             held.schedule(slots, tick.now + self.ttl)
         held.remove(slots[~has])
+        if self.is_timed_below and not changes.absent:
+            return one_by_one(self.table, old, ~located.is_new, changes, located.of_row)
         met = None if changes.watermarks is None else changes.watermarks[lasts]
         return replacements(self.table, old, ~located.is_new, new, has, met)
 

@@ -140,6 +140,15 @@ class QueryParser(ValueParser):
             return None
         return exp.Group(expressions=self._parse_csv(self._grouping))
 
+    def _parse_limit(self, this: exp.Expr | None = None, *arguments: Any, **options: Any) -> exp.Expr | None:
+        """FIRST and NEXT are no keywords here, since columns have such names."""
+        if not self.take("FETCH"):
+            return super()._parse_limit(this, *arguments, **options)
+        self.expect("FIRST", "NEXT")
+        count = None if self.word() in ("ROW", "ROWS") else self._parse_primary()
+        self.expect("ROW ONLY", "ROWS ONLY")
+        return exp.Fetch(count=count).update_positions(self._prev)
+
     def _grouping(self) -> exp.Expr:
         kinds = {"ROLLUP (": exp.Rollup, "CUBE (": exp.Cube, "GROUPING SETS (": exp.GroupingSets}
         if opening := self.one_of(*kinds):

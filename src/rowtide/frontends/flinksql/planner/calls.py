@@ -15,7 +15,7 @@ _COUNT_NULLS = ("ARRAY_AGG", "JSON_ARRAYAGG", "JSON_OBJECTAGG")
 
 def aggregate_calls(nodes: Iterable[exp.Expr]) -> list[exp.Expr]:
     """Each with its FILTER. Not those that have an OVER clause."""
-    found = []
+    found: list[exp.Expr] = []
     for node in parts_of(nodes):
         if isinstance(node, exp.Anonymous) and is_call(node, *FUNCTIONS):
             while isinstance(node.parent, _WRAPPERS):

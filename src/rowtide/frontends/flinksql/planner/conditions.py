@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from sqlglot import exp
 
 from rowtide.expressions.dialects.flink import locate
-from rowtide.frontends.flinksql.planner.calls import aggregate_calls
-from rowtide.frontends.flinksql.planner.context import refusal
+from rowtide.expressions.syntax import call_node
+from rowtide.frontends.flinksql.planner.calls import aggregate_calls, with_arguments
+from rowtide.frontends.flinksql.planner.context import Columns, Context, refusal
 from rowtide.frontends.flinksql.planner.grouping import aggregation
+from rowtide.frontends.flinksql.planner.join_conditions import beside
 from rowtide.frontends.flinksql.planner.joins import join
 from rowtide.frontends.flinksql.planner.ranking import with_limited_rank
 from rowtide.frontends.flinksql.planner.relation import Relation, conjuncts, parts_of, reference
@@ -34,7 +37,7 @@ def restricted(rows: Relation, conditions: Sequence[exp.Expr]) -> Relation:
 def prepared(rows: Relation, nodes: Sequence[exp.Expr]) -> Relation:
     """Knows what in `nodes` takes a step of its own: watermarks, and subqueries that give one value."""
     rows = with_watermarks(rows, nodes)
-    for node in parts_of(nodes):
+    for node in rows.unknown_parts(nodes):
         if (
             isinstance(node, exp.Subquery)
             and not isinstance(node.parent, exp.Exists)
@@ -53,38 +56,99 @@ def _tested(node: exp.Expr) -> tuple[exp.Expr, bool]:
 
 
 def _with_value(rows: Relation, node: exp.Subquery) -> Relation:
+    query = node.unnest()
+    if _is_plain(query) and len(query.expressions) == 1 and _names_outer_rows(rows, query):
+        return _with_own_value(rows, node)
     inner = rows.context.plan(node.this, rows.context)
     if len(inner.fields) != 1:
         raise refusal(node, f"This subquery gives {len(inner.fields)} columns, for one value.", "Select one.")
     column = inner.fields[0].column
     if frozenset() not in inner.step.keys:
-        only = Aggregate(rows.context.columns.add(f"SINGLE_VALUE({column})"), "SINGLE_VALUE", (column,))
+        only = _only(inner, column)
         inner, column = inner.then(aggregation(inner, (), [only], locate(node))), only.name
     joined = join(rows, replace(inner, fields=()), JoinKind.LEFT, [], node)
     return rows.then(joined.step, {rows.text(node): column})
 
 
-def _with_matches(rows: Relation, test: exp.Expr, is_negated: bool) -> Relation:
-    """IN and EXISTS. The subquery's WHERE may name the outer rows, if it only selects from what it reads."""
-    query = (test.this if isinstance(test, exp.Exists) else test.args["query"]).unnest()
-    is_plain = isinstance(query, exp.Select) and not any(
-        value for part, value in query.args.items() if part not in ("expressions", "from_", "joins", "where")
-    )
-    if is_plain and query.args.get("from_") and not any(map(_is_summary, query.expressions)):
-        everything = query.copy()
-        everything.set("expressions", [])
-        everything.set("where", None)
-        inner, conditions, values = (
-            rows.context.plan(everything, rows.context),
-            conjuncts(query.args.get("where")),
-            query.expressions,
+def _with_own_value(rows: Relation, node: exp.Subquery) -> Relation:
+    """The subquery is grouped by what it compares with the outer rows, and joined to them by that."""
+    query = node.unnest()
+    inner, conditions = _unselected(rows.context, query)
+    operands = [_inner_and_outer(each, inner, rows) for each in conditions]
+    inner, key = inner.with_columns([own for own, _ in operands])
+    value = query.expressions[0].unalias().copy()
+    if calls := {inner.text(each): each for each in aggregate_calls([value])}:
+        inner, aggregates = with_arguments(inner, list(calls.values()), list(calls))
+        results = dict(zip(calls, map(_result, aggregates), strict=True))
+        value = value.transform(
+            lambda part: results[text].copy() if (text := inner.text(part)) in results else part
         )
+    else:
+        inner, [column] = inner.with_columns([value])
+        aggregates = [_only(inner, column)]
+        value = _result(aggregates[0])
+    groups = Relation(aggregation(inner, key, aggregates, locate(node)), (), rows.context)
+    pairs = zip(operands, key, strict=True)
+    equalities = [exp.EQ(this=outer.copy(), expression=reference(name)) for (_, outer), name in pairs]
+    joined, [column] = join(rows, groups, JoinKind.LEFT, equalities, node).with_columns([value])
+    return rows.then(joined.step, {rows.text(node): column})
+
+
+def _only(rows: Relation, column: str) -> Aggregate:
+    return Aggregate(rows.context.columns.add(f"SINGLE_VALUE({column})"), "SINGLE_VALUE", (column,))
+
+
+def _result(aggregate: Aggregate) -> exp.Expr:
+    """Also for an outer row that has no group."""
+    column = reference(aggregate.name)
+    return call_node("COALESCE", column, exp.Literal.number(0)) if aggregate.function == "COUNT" else column
+
+
+def _inner_and_outer(condition: exp.Expr, inner: Relation, rows: Relation) -> tuple[exp.Expr, exp.Expr]:
+    operands = (condition.left, condition.right) if isinstance(condition, exp.EQ) else ()
+    for own, outer in permutations(operands, 2):
+        if inner.try_bind(own) and rows.try_bind(outer):
+            return own, outer
+    beside(inner, rows).bind(_by_column(condition, inner, rows))  # a misspelt name is the likelier fault
+    message = "A subquery that gives one value can compare its rows with the outer ones only by =."
+    raise refusal(condition, message, "Write a join, and group its rows.")
+
+
+def _is_plain(query: exp.Expr) -> bool:
+    """Whether it only selects from what it reads. Then its WHERE may name the outer rows."""
+    parts = {part for part, value in query.args.items() if value}
+    return isinstance(query, exp.Select) and parts - {"joins", "where"} == {"expressions", "from_"}
+
+
+def _names_outer_rows(rows: Relation, query: exp.Expr) -> bool:
+    """By a plan that is then thrown away."""
+    if not query.args.get("where") or any(
+        isinstance(each, exp.Window) for each in parts_of(query.expressions)
+    ):
+        return False
+    return bool(_unselected(replace(rows.context, columns=Columns()), query)[1])
+
+
+def _unselected(context: Context, query: exp.Expr) -> tuple[Relation, list[exp.Expr]]:
+    """The rows that a plain subquery selects from, and the conditions that do not make sense within it."""
+    everything = query.copy()
+    everything.set("expressions", [])
+    everything.set("where", None)
+    inner, conditions = context.plan(everything, context), conjuncts(query.args.get("where"))
+    own = [each for each in conditions if inner.try_bind(each) or each.find(exp.Query)]
+    return restricted(inner, own), [each for each in conditions if not any(each is it for it in own)]
+
+
+def _with_matches(rows: Relation, test: exp.Expr, is_negated: bool) -> Relation:
+    """IN and EXISTS."""
+    query = (test.this if isinstance(test, exp.Exists) else test.args["query"]).unnest()
+    needs_all = isinstance(test, exp.In) and query.is_star
+    if _is_plain(query) and not needs_all and not any(map(_is_summary, query.expressions)):
+        (inner, conditions), values = _unselected(rows.context, query), query.expressions
     else:
         inner, conditions = rows.context.plan(query, rows.context), []
         values = [reference(each.column) for each in inner.fields]
-    own = [each for each in conditions if inner.try_bind(each) or each.find(exp.Query)]
-    inner = restricted(inner, own)
-    conditions = [_by_column(each, inner, rows) for each in conditions if not any(each is it for it in own)]
+    conditions = [_by_column(each, inner, rows) for each in conditions]
     if isinstance(test, exp.In):
         conditions += _equalities(
             test, rows, [_by_column(each.unalias(), inner, rows) for each in values], is_negated

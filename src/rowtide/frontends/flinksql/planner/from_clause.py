@@ -41,12 +41,15 @@ def joined_tables(
 def _joined(left: Relation, clause: exp.Join, where: list[exp.Expr], hints: Hints) -> Relation:
     node, kind, context = clause.this, _kind(clause), left.context
     conditions = [each for each in conjuncts(clause.args.get("on")) if each != exp.true()]
+    is_by_name = clause.args.get("using") or clause.method == "NATURAL"
+    if is_by_name and (isinstance(node, exp.Unnest) or node.args.get("version")):
+        raise refusal(node, "This join cannot match columns by their names.", "Write its condition in ON.")
     if isinstance(node, exp.Unnest):
         return _unnested(left, node, kind, conditions)
     if node.args.get("version"):
         return _as_of(left, node, kind, conditions, where)
     right = _table(node, context)
-    if clause.args.get("using") or clause.method == "NATURAL":
+    if is_by_name:
         return _using(left, right, clause)
     sides = Sides(left, right)
     conditions += _take(where, partial(_is_within, sides.both))

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from rowtide.core.errors import Finding, Location, Severity
 from rowtide.expressions.dialects.flink import column_of, locate
-from rowtide.expressions.expr import Expr, call
+from rowtide.expressions.expr import Expr, call, literal
 from rowtide.expressions.types import BIGINT
 from rowtide.frontends.flinksql.planner.calls import with_arguments
 from rowtide.frontends.flinksql.planner.context import refusal
@@ -192,4 +192,4 @@ def _grouping(
         raise refusal(node, "GROUPING takes expressions of GROUP BY.", "Write them as they stand there.")
     columns = [keys[rows.text(each)] for each in reversed(node.expressions)]
     flags = [sum(1 << bit for bit, name in enumerate(columns) if name not in each) for each in sets]
-    return call(BIGINT, f"{flags}[{{0}} + 1]", *(number or [0]))
+    return call(BIGINT, f"{flags}[{{0}} + 1]", *(number or [literal(0)]))

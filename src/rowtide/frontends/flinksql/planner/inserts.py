@@ -23,6 +23,8 @@ class Fitted:
     """By column of the target, that of the step."""
     key: tuple[str, ...] = ()
     """If updates go by the target's key, its columns in the step."""
+    needs_old_rows: bool = True
+    """False if a retraction that has only the query's key tells the target all that it needs."""
 
 
 def fitted(rows: Relation, insert: Insert, target: Target) -> Fitted:
@@ -34,15 +36,20 @@ def fitted(rows: Relation, insert: Insert, target: Target) -> Fitted:
         declared = {each.name: each.type for each in insert.table.stored}
         for field in rows.fields:
             assign(rows.context.dialect, field.value, declared[field.name], field.name)
-    unique, names = rows.step.keys, target.table.names
+    names, wanted = target.table.names, {given.get(name) for name in target.table.primary_key}
+    is_unique = any(each <= wanted for each in rows.step.keys)
+    takes_keys_alone = wanted == set(rows.step.table.primary_key) and all(
+        each.nullable or each.name in target.table.primary_key for each in target.table.columns
+    )
     rows, casts = rows.with_casts([given.get(name) for name in names], [declared[name] for name in names])
     columns = dict(zip(names, casts, strict=True))
-    if target.mode is not Mode.UPSERT and not (insert.on_conflict and target.table.primary_key):
-        return Fitted(rows.step, columns)
     key = tuple(dict.fromkeys(columns[name] for name in target.table.primary_key))
-    is_unique = any(each <= {given.get(name) for name in target.table.primary_key} for each in unique)
+    if target.mode is not Mode.UPSERT and not (insert.on_conflict and key):
+        # Whoever reads a changelog with a key may apply it by that key.
+        return Fitted(rows.step, columns, key if rows.step.updates and is_unique else ())
     if not _materializes(rows, insert, target, is_unique):
-        return Fitted(rows.step, columns, key if rows.step.updates else ())
+        needs_old_rows = target.mode is Mode.RETRACT or not takes_keys_alone
+        return Fitted(rows.step, columns, key if rows.step.updates else (), needs_old_rows)
     rule = insert.on_conflict or "DEDUPLICATE"
     step = Apply(
         inputs=(rows.step,),

@@ -36,14 +36,14 @@ class Sides:
     def __init__(self, left: Relation, right: Relation) -> None:
         self.left, self.right = left, right
         self.both = beside(left, right)
-        self._left_columns = frozenset(left.step.table.names)
 
     def side(self, node: exp.Expr) -> int | None:
         """0 if it reads only the left, and 1 if only the right."""
         value = self.both.bind(node)
         if value.volatile or not value.columns:
             return None
-        return 0 if value.columns <= self._left_columns else None if value.columns & self._left_columns else 1
+        # Not by the columns of its value, among which is none that can only be NULL.
+        return next((at for at, each in enumerate((self.left, self.right)) if each.try_bind(node)), None)
 
     def equalities(self, conditions: Sequence[exp.Expr]) -> list[Equality]:
         found = []

@@ -10,14 +10,14 @@ from rowtide.core.operator import PlannedOperator
 from rowtide.core.plan import Node, Query
 from rowtide.core.secrets import scrub
 from rowtide.core.source import Source
-from rowtide.core.tables import Table
+from rowtide.core.tables import Contents, Table
 from rowtide.frontends.flinksql.connectors import Feed
 from rowtide.frontends.flinksql.planner.context import Context, blamed, masked
 from rowtide.frontends.flinksql.planner.inserts import fitted
 from rowtide.frontends.flinksql.planner.ranking import Ranking
 from rowtide.frontends.flinksql.planner.relation import Relation
 from rowtide.frontends.flinksql.planner.scans import Clock
-from rowtide.frontends.flinksql.planner.steps import Demand, LateTable, Read, Step, narrowed
+from rowtide.frontends.flinksql.planner.steps import Apply, Demand, LateTable, Read, Step, narrowed
 from rowtide.frontends.flinksql.script import Insert
 from rowtide.operators.streaming.rowwise import Calc
 from rowtide.operators.streaming.upserts import Pair
@@ -46,6 +46,7 @@ class _Wire:
     history: tuple[str, ...] = ()
     """What has decided its rows since the last step that holds any."""
     is_net: bool = False
+    """Whether some of its batches are the answers of a stateful step, whose order means nothing."""
 
 
 class Lowering:
@@ -74,10 +75,7 @@ class Lowering:
         with blamed(insert.location):
             target = connectors.target(insert)
             fit = fitted(rows, insert, target)
-            by_key_alone = fit.key and all(
-                each.nullable or each.name in target.table.primary_key for each in target.table.columns
-            )
-            wire = self._lower(fit.step, Demand(frozenset(fit.columns.values()), False, not by_key_alone))
+            wire = self._lower(fit.step, Demand(frozenset(fit.columns.values()), False, fit.needs_old_rows))
             wire = self._add(Calc(wire.table, fit.columns), [wire], insert.location)
             if fit.key and wire.is_net:
                 wire = self._add(Pair(wire.table, target.table.primary_key), [wire], insert.location)
@@ -118,7 +116,7 @@ class Lowering:
             if not isinstance(operator, StatefulOperator):
                 return self._add(operator, wires, step.location, step)
             wires = [self._trimmed(*each) for each in zip(wires, demands, strict=True)]
-            wire = self._add_stateful(step, step.build(demand, *(each.table for each in wires)), wires)
+            wire = self._add_stateful(step, demand, wires)
         if late:
             self._write_late(late, replace(wire, table=wires[0].table, is_net=False))
         return wire
@@ -143,8 +141,10 @@ class Lowering:
             narrowed(wire.table, {name: name for name in wire.table.names}, demand), [wire], None
         )
 
-    def _add_stateful(self, step: Step, operator: PlannedOperator | None, inputs: Sequence[_Wire]) -> _Wire:
+    def _add_stateful(self, step: Step, demand: Demand, inputs: Sequence[_Wire]) -> _Wire:
+        operator = step.build(demand, *(each.table for each in inputs))
         assert isinstance(operator, StatefulOperator)
+        operator.is_timed_below = demand.watermarks
         columns, wire = self._context.columns, self._add(operator, inputs, step.location, step)
         self._stateful.append(wire.node)
         operator.meaning = {label: masked(text) for label, text in step.meaning.items()}
@@ -152,6 +152,11 @@ class Lowering:
             return wire
         history = "; ".join(part for each in inputs for part in each.history)
         operator.meaning = {**operator.meaning, "input": masked(history)}
+        keys = [
+            ", ".join(each.primary_key) for each in operator.inputs if each.contents is Contents.CHANGELOG
+        ]
+        if any(keys) and not (isinstance(step, Apply) and step.is_summary):  # held rows are found by it
+            operator.meaning = {**operator.meaning, "input's key": "; ".join(keys)}
         operator.ttl = round(self._context.config.state_ttl * 1000) if step.ttl is None else step.ttl
         held = (name for table in (*operator.inputs, operator.table) for name in table.names)
         operator.origins = {name: columns.origins.get(name, frozenset()) for name in held}
@@ -175,7 +180,7 @@ class Lowering:
             Node(name, kind, operator.at(location), tuple(each.node for each in inputs), parallelism)
         )
         history = (*(part for each in inputs for part in each.history), *parts)
-        return _Wire(name, operator.table, history, len(inputs) == 1 and inputs[0].is_net)
+        return _Wire(name, operator.table, history, any(each.is_net for each in inputs))
 
     def _write_late(self, late: LateTable, dropping: _Wire) -> None:
         if lacking := next(

@@ -132,6 +132,8 @@ def _text(rows: Relation, clause: exp.Window) -> str:
 def _frame(clause: exp.Window) -> Frame:
     if not (spec := clause.args.get("spec")):
         return Frame()
+    if spec.args.get("exclude") and spec.text("exclude") != "NO OTHERS":
+        raise refusal(clause, "A frame cannot EXCLUDE rows.", "Subtract them from the result.")
     start, by_rows = spec.args["start"], spec.text("kind").upper() == "ROWS"
     is_current = start == "CURRENT ROW"
     if spec.args.get("end") not in (None, "CURRENT ROW") or not (

@@ -27,6 +27,8 @@ def plan_query(node: exp.Expr, context: Context) -> Relation:
         raise refusal(
             node, f"This query has a clause that is not supported: {other.upper()}.", "Rewrite it without."
         )
+    if isinstance(node, exp.Select):
+        _refuse_other_dialects(node)
     context = _with_named_queries(node, context)
     with blamed(node):
         if isinstance(node, exp.Select):
@@ -41,6 +43,15 @@ def plan_query(node: exp.Expr, context: Context) -> Relation:
             rows, _order(node, [(each.name, reference(each.column)) for each in rows.fields])
         )
         return rows.then(ordered(rows.step, order, node))
+
+
+def _refuse_other_dialects(select: exp.Select) -> None:
+    """The parser takes these, and they would change the rows."""
+    if (unique := select.args.get("distinct")) and unique.args.get("on"):
+        raise refusal(unique, "Flink SQL has no DISTINCT ON.", "Keep the rows whose ROW_NUMBER is 1.")
+    for node in select.expressions:
+        if isinstance(node, exp.Star) and any(node.args.values()):
+            raise refusal(node, "In Flink SQL, * takes no list of exceptions.", "Name the columns.")
 
 
 def _with_named_queries(node: exp.Expr, context: Context) -> Context:
@@ -67,7 +78,8 @@ def _select(select: exp.Select, context: Context) -> Relation:
     outputs = [*(node for _, node in items), *qualify, *order]
     calls = aggregate_calls([*outputs, *having, *(select.args.get("windows") or ())])
     if calls or having or select.args.get("group"):
-        rows = grouped(prepared(rows, calls), select, calls, [*outputs, *having], hints.ttl_of(read))
+        rows = prepared(rows, [*calls, *filter(None, [select.args.get("group")])])
+        rows = grouped(rows, select, calls, [*outputs, *having], hints.ttl_of(read))
         rows = restricted(rows, having)
     rows = with_over(prepared(rows, outputs), select, outputs)
     rows, columns = restricted(rows, qualify).with_columns([node for _, node in items])

@@ -52,16 +52,19 @@ class Ranking(Step):
 
     def limited(self, first: int, last: int) -> Step:
         [source], window, leading = self.inputs, self.inputs[0].window, self.order[0]
+        by_value, later_wins = (
+            _by_arrival(source, self.order) if self.function == "ROW_NUMBER" else (self.order, False)
+        )
         arguments: dict[str, Any] = {
             "partition": self.partition,
-            "order": self.order,
+            "order": by_value,
             "first": first,
             "last": last,
         }
         common = Apply(
             inputs=(source,),
-            make=partial(TopN, **arguments),
-            uses=frozenset([*self.partition, *(each.column for each in self.order)]),
+            make=partial(TopN, **arguments, later_wins=later_wins),
+            uses=frozenset([*self.partition, *(each.column for each in by_value)]),
             meaning={
                 "partition": ", ".join(self.partition),
                 "order": _text(self.order),
@@ -71,7 +74,7 @@ class Ranking(Step):
             location=self.location,
         )
         if window and not source.updates and {window.start, window.end} <= set(self.partition):
-            later_wins = len(self.order) == 1 and leading.descending and leading.column == window.row_time
+            later_wins |= len(self.order) == 1 and leading.descending and leading.column == window.row_time
             make = partial(
                 WindowTopN, **arguments, time=window.time, function=self.function, later_wins=later_wins
             )
@@ -158,9 +161,14 @@ def _bounds(rows: Relation, node: exp.Expr, rank: str) -> tuple[int, int | None]
     if not (limit.is_int and _is_rank(rows, value, rank)):
         return None
     n = limit.to_py()
-    return {exp.LT: (1, n - 1), exp.LTE: (1, n), exp.EQ: (n, n), exp.GTE: (n, None), exp.GT: (n + 1, None)}[
-        kind
-    ]
+    bounds: dict[type, tuple[int, int | None]] = {
+        exp.LT: (1, n - 1),
+        exp.LTE: (1, n),
+        exp.EQ: (n, n),
+        exp.GTE: (n, None),
+        exp.GT: (n + 1, None),
+    }
+    return bounds[kind]
 
 
 def _is_rank(rows: Relation, node: exp.Expr, rank: str) -> bool:
@@ -188,10 +196,13 @@ def ordered(source: Step, order: tuple[SortKey, ...], query: exp.Expr) -> Step:
         first, last = skipped + 1, skipped + (whole_number(count, "LIMIT") if count else 1)
         if last < first:
             return Compute(inputs=(source,), where=literal(False))
+        by_value, later_wins = _by_arrival(source, order)
         return Apply(
             inputs=(source,),
-            make=partial(TopN, partition=(), order=order, first=first, last=last, rank=None),
-            uses=uses,
+            make=partial(
+                TopN, partition=(), order=by_value, first=first, last=last, rank=None, later_wins=later_wins
+            ),
+            uses=frozenset(each.column for each in by_value),
             meaning={"order": _text(order), "ranks": f"{first} to {last}"},
             location=locate(limit),
         )
@@ -214,6 +225,17 @@ def ordered(source: Step, order: tuple[SortKey, ...], query: exp.Expr) -> Step:
         own_times=source.times,
         location=locate(query.args["order"]),
     )
+
+
+def _by_arrival(source: Step, order: Sequence[SortKey]) -> tuple[Sequence[SortKey], bool]:
+    """The keys before any processing time, and whether that descends.
+
+    All rows of a batch have the same processing time, so the order of arrival stands in for it.
+    """
+    for at, key in enumerate(order):
+        if source.times.get(key.column) is Time.PROCESSING:
+            return order[:at], key.descending
+    return order, False
 
 
 def whole_number(node: exp.Expr, what: str) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 
 from sqlglot import exp
 
@@ -21,6 +22,7 @@ from rowtide.expressions.dialects.flink import (
     names_of,
 )
 from rowtide.expressions.expr import Expr, literal
+from rowtide.expressions.syntax import call_node
 from rowtide.expressions.types import BYTES, STRING
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
 from rowtide.frontends.flinksql.planner.steps import Compute, Step, Time
@@ -96,14 +98,23 @@ class Relation:
             return None
 
     def text(self, node: exp.Expr) -> str:
-        """The same however its columns are spelled."""
+        """The same however its columns are spelled, and never the same for two that differ."""
+        tree = node.unnest().transform(self._spelled)
+        for negation in list(tree.find_all(exp.Not)):
+            if isinstance(negation.parent, exp.Predicate):  # NOT is written first, as in NOT a IN (1) IS NULL
+                negation.replace(enclosed := exp.Paren())
+                enclosed.set("this", negation)
+        return tree.sql(normalize_functions="upper")
 
-        def spelled(part: exp.Expr) -> exp.Expr:
-            return (
-                exp.Var(this=self.context.columns.spelled(column)) if (column := self._named(part)) else part
-            )
+    def unknown_parts(self, nodes: Iterable[exp.Expr]) -> Iterator[exp.Expr]:
+        """Like `parts_of`, without those that steps have worked out."""
 
-        return node.unnest().transform(spelled).sql(normalize_functions="upper")
+        def is_known(part: exp.Expr) -> bool:
+            return bool(self.known) and self.text(part) in self.known
+
+        for node in nodes:
+            parts = node.walk(bfs=False, prune=lambda part: isinstance(part, exp.Query) or is_known(part))
+            yield from filterfalse(is_known, parts)
 
     def column(self, node: exp.Expr) -> str | None:
         """The column that `node` is, if it is just that."""
@@ -168,6 +179,18 @@ class Relation:
             )
         )
 
+    def _spelled(self, part: exp.Expr) -> exp.Expr:
+        if isinstance(part, exp.HexString):  # which would be written as a number
+            return exp.Var(this=f"x'{part.name}'")
+        if isinstance(part, exp.UnicodeString):
+            return call_node("UNICODE", *map(exp.Literal.string, (part.name, part.text("escape"))))
+        path = part.parts if isinstance(part, exp.Column) and not part.is_star else []
+        for count in range(len(path), 0, -1):  # the rest names fields of a ROW
+            if column := self._named(exp.column(*reversed([each.name for each in path[:count]]))):
+                names = [self.context.columns.spelled(column), *(f"`{each.name}`" for each in path[count:])]
+                return exp.Var(this=".".join(names))
+        return part
+
     def _recall(self, node: exp.Expr) -> Expr | None:
         if self.known and not isinstance(node, exp.Literal) and (value := self.known.get(self.text(node))):
             return value
@@ -218,7 +241,9 @@ def conjuncts(node: exp.Expr | None) -> list[exp.Expr]:
         return []
     if isinstance(node, exp.Where | exp.Having | exp.Qualify | exp.Paren):
         return conjuncts(node.this)
-    return [*conjuncts(node.left), *conjuncts(node.right)] if isinstance(node, exp.And) else [node]
+    if not isinstance(node, exp.And):
+        return [node]
+    return [each for part in node.flatten(unnest=False) for each in conjuncts(part)]
 
 
 def parts_of(nodes: Iterable[exp.Expr]) -> Iterator[exp.Expr]:

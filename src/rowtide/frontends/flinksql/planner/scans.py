@@ -12,7 +12,7 @@ from rowtide.core.options import Block
 from rowtide.expressions.dialects.flink import cast, type_of
 from rowtide.frontends.flinksql.connectors import Mode
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
-from rowtide.frontends.flinksql.planner.relation import Relation, is_call, parts_of, shifted
+from rowtide.frontends.flinksql.planner.relation import Relation, is_call, shifted
 from rowtide.frontends.flinksql.planner.steps import Apply, Demand, Read, Time
 from rowtide.frontends.flinksql.script import ComputedColumn, TableDefinition
 from rowtide.operators.streaming.clocks import CurrentWatermark, EventClock
@@ -112,7 +112,7 @@ class Clock(Apply):
 
 def with_watermarks(relation: Relation, nodes: Sequence[exp.Expr]) -> Relation:
     """Knows each CURRENT_WATERMARK in `nodes`."""
-    for node in parts_of(nodes):
+    for node in relation.unknown_parts(nodes):
         if is_call(node, "CURRENT_WATERMARK") and (text := relation.text(node)) not in relation.known:
             arguments = node.unnest().expressions
             if len(arguments) != 1 or relation.time(arguments[0]) is not Time.EVENT:

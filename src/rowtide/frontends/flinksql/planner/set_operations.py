@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeGuard
 
 from sqlglot import exp
 
@@ -13,7 +12,7 @@ from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
 from rowtide.frontends.flinksql.planner.grouping import aggregation
 from rowtide.frontends.flinksql.planner.joins import join
 from rowtide.frontends.flinksql.planner.relation import Relation, reference, widened
-from rowtide.frontends.flinksql.planner.steps import Demand, Read, Step, narrowed
+from rowtide.frontends.flinksql.planner.steps import Demand, Read, Step, Window, narrowed
 from rowtide.operators.streaming.joins.kinds import JoinKind
 from rowtide.operators.streaming.rowwise import Union
 from rowtide.operators.streaming.values import Values
@@ -91,16 +90,16 @@ def values(rows: Sequence[Sequence[exp.Expr]], context: Context, place: exp.Expr
 
 
 def _operands(node: exp.SetOperation) -> list[exp.Expr]:
-    """A chain of UNION ALL is one step."""
-    operands = [node.right]
-    while _is_union_all(node) and _is_union_all(node.left):
+    """A chain of unions is one step, unless only a part of it is to be distinct."""
+    operands, is_distinct = [node.right], node.args.get("distinct")
+    while (
+        isinstance(node, exp.Union)
+        and isinstance(node.left, exp.Union)
+        and (is_distinct or not node.left.args.get("distinct"))
+    ):
         node = node.left
         operands.append(node.right)
     return [node.left, *reversed(operands)]
-
-
-def _is_union_all(node: exp.Expr) -> TypeGuard[exp.Union]:
-    return isinstance(node, exp.Union) and not node.args.get("distinct")
 
 
 def _as_one_type(branches: Sequence[Relation], node: exp.SetOperation) -> list[Relation]:
@@ -120,18 +119,32 @@ def _as_one_type(branches: Sequence[Relation], node: exp.SetOperation) -> list[R
 def _union(branches: Sequence[Relation], node: exp.SetOperation) -> Relation:
     branches, context = _as_one_type(branches, node), branches[0].context
     parts = list(zip(*([field.column for field in each.fields] for each in branches), strict=True))
+    bounds = _window_columns(branches, parts)
+    parts += [each for each in bounds if each not in parts]
     names = [context.columns.add(f"UNION({', '.join(each)})", each) for each in parts]
     times = {
         name: {branch.step.times.get(column) for branch, column in zip(branches, each, strict=True)}
         for name, each in zip(names, parts, strict=True)
     }
     inputs = tuple(
-        _Branch(
-            inputs=(each.step,),
-            names={name: field.column for name, field in zip(names, each.fields, strict=True)},
-        )
-        for each in branches
+        _Branch(inputs=(each.step,), names=dict(zip(names, columns, strict=True)))
+        for each, columns in zip(branches, zip(*parts, strict=True), strict=True)
     )
     own_times = {name: time for name, [time, *others] in times.items() if time and not others}
-    step = _Union(inputs=inputs, own_times=own_times, location=locate(node.right))
-    return Relation.of(step, zip((each.name for each in branches[0].fields), names, strict=True), context)
+    window = None
+    if bounds:
+        start, end, time = (names[parts.index(each)] for each in bounds)
+        has_ended = all(each.step.window and each.step.window.has_ended for each in branches)
+        window = Window(start, end, time, "", has_ended)
+    step = _Union(inputs=inputs, own_times=own_times, own_window=window, location=locate(node.right))
+    return Relation.of(step, zip((each.name for each in branches[0].fields), names, strict=False), context)
+
+
+def _window_columns(branches: Sequence[Relation], parts: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """The branches' starts, ends and times of windows, if all select the first two in the same places."""
+    windows = [each.step.window for each in branches if each.step.window]
+    if len(windows) < len(branches):
+        return []
+    starts, ends, times = zip(*((each.start, each.end, each.time) for each in windows), strict=True)
+    types = {each.step.table.column(time).type for each, time in zip(branches, times, strict=True)}
+    return [starts, ends, times] if starts in parts and ends in parts and len(types) == 1 else []

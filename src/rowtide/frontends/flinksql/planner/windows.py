@@ -112,7 +112,7 @@ def _windowed(
         meaning["time zone"] = zone or "the machine's"
     step = Apply(
         inputs=(rows.step,),
-        make=partial(AssignWindows, time=column, shape=shape, zone=zone, names=names),
+        make=SessionWindows,
         uses=frozenset([column]),
         meaning=meaning,
         own_times={**rows.step.times, last: Time.EVENT},
@@ -120,7 +120,8 @@ def _windowed(
         location=locate(call),
     )
     if not isinstance(shape, Session):
-        return rows.then(step.as_kind(Assign, shape=shape))
+        assign = partial(AssignWindows, time=column, shape=shape, zone=zone, names=names)
+        return rows.then(replace(step, make=assign).as_kind(Assign, shape=shape))
     rows, partition = rows.with_columns(keys)
     partition = list(dict.fromkeys(partition))
     step = replace(

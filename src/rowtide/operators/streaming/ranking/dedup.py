@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from rowtide.core.events import Changes
-from rowtide.core.stateful import Tick
+from rowtide.core.events import Changes, Mask
+from rowtide.core.stateful import BEFORE_TIME, Tick
 from rowtide.core.tables import Contents, Table
-from rowtide.operators.streaming.changelog import replacements
+from rowtide.operators.streaming.changelog import one_by_one, replacements
 from rowtide.operators.streaming.held_rows import key_first
 from rowtide.operators.streaming.ranking.order import require_inserts
 from rowtide.operators.streaming.windows.wall_clock import milliseconds
@@ -59,7 +59,9 @@ class Deduplicate(StatefulOperator):
             return None
         located = self._given.locate(changes.rows)
         if self._keeps_last:
-            return self._replace(changes, located, tick)
+            each = self._each_replacement(changes, located) if self.is_timed_below else None
+            net = self._replace(changes, located, tick)
+            return net if each is None else each
         self._renew(located.slots[located.is_new], tick)
         return replace(changes.take(located.firsts[located.is_new]), table=self.table)
 
@@ -76,6 +78,14 @@ class Deduplicate(StatefulOperator):
         self._renew(slots, tick)
         met = None if changes.watermarks is None else changes.watermarks[rows]
         return replacements(self.table, old, had, new, np.ones(len(slots), bool), met)
+
+    def _each_replacement(self, changes: Changes, located: Located) -> Changes:
+        held, of_row = self._given.read(located.slots, self.table.names), located.of_row
+        if self._time:
+            before = np.where(located.is_new, BEFORE_TIME, self._given.numbers(_TIME)[located.slots])
+            wins = _are_latest_so_far(before, milliseconds(changes.rows, self._time), of_row)
+            changes, of_row = changes.filter(wins), of_row[wins]
+        return one_by_one(self.table, held, ~located.is_new, changes, of_row)
 
     def _hold_earliest(self, changes: Changes, times: Ints) -> None:
         is_late = times < changes.met_watermarks
@@ -102,6 +112,15 @@ class Deduplicate(StatefulOperator):
     def _renew(self, slots: Ints, tick: Tick) -> None:
         if self.ttl:
             self._given.schedule(slots, tick.now + self.ttl)
+
+
+def _are_latest_so_far(before: Ints, times: Ints, of_row: Ints) -> Mask:
+    """Whether no earlier row of its key has a later time. `before` has each key's time until now."""
+    ranks = np.unique(times, return_inverse=True)[1] + of_row.astype(np.int64) * len(times)
+    order, highest = np.argsort(of_row, kind="stable"), np.empty_like(ranks)
+    highest[order] = np.maximum.accumulate(ranks[order])
+    are_latest: Mask = (ranks == highest) & (times >= before[of_row])
+    return are_latest
 
 
 def _contest(held: StateTable, located: Located, times: Ints, *, keeps_last: bool) -> tuple[Ints, Ints]:

@@ -40,13 +40,15 @@ class TopN(StatefulOperator):
         first: int,
         last: int,
         rank: str | None,
+        *,
+        later_wins: bool = False,
     ) -> None:
         partition = list(dict.fromkeys(partition))
         self._retracts = input.contents is Contents.CHANGELOG
-        contents = Contents.CHANGELOG if order or self._retracts else Contents.INSERTS
+        contents = Contents.CHANGELOG if order or later_wins or self._retracts else Contents.INSERTS
         table = ranked_table(input, partition, rank, contents, is_single=first == last)
         super().__init__([input], [partition], table)
-        self._ordering, self._gives_rank = Ordering(input, order), rank is not None
+        self._ordering, self._gives_rank = Ordering(input, order, later_wins=later_wins), rank is not None
         self._first, self._last = min(first, _UNLIMITED), min(max(last, 0), _UNLIMITED)
         self.keeps = "every row" if self._retracts else f"the first {last} rows of each partition"
 
