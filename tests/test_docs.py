@@ -59,6 +59,14 @@ def test_the_readmes_first_commands(tmp_path):
     assert done.stdout == shown, done.stderr
 
 
+def test_the_flink_sql_page(tmp_path):
+    script, shown = re.search(
+        r"```sql\n(.*?)```\n+```\n(.*?)```", (ROOT / "docs/flink-sql.md").read_text(), re.S
+    ).groups()
+    assert script == (ROOT / "examples/clicks.sql").read_text()
+    assert forks.run("run", "examples/clicks.sql", "--state-dir", tmp_path, cwd=ROOT).stdout == shown
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())

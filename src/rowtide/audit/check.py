@@ -52,11 +52,19 @@ def check_job(
             for table in tables:
                 with collecting():
                     delivered += announce(graph, table)
+    is_under_way = False
+    if not faults and (connect or not is_s3(state_dir or "")):
+        with collecting():
+            stored = CheckpointLog(open_store(state_dir, job.name)).latest()
+            if stored and not stored.run_is_over:
+                is_under_way = bool(stored.splits)
+                findings += compare_with_state(job, stored)
     for node in job.nodes:
         with collecting(), node.blamed():
             for finding in node.plugin.advise(connect=connect):
-                # A script's columns are fixed, so its target cannot merely be trailing by a schema change.
-                is_fatal = job.is_sql and isinstance(node.plugin, Sink) and finding.code in _OF_TARGETS
+                # Only a run that is under way adds to its target the columns that a script has gained.
+                is_of_target = isinstance(node.plugin, Sink) and finding.code in _OF_TARGETS
+                is_fatal = job.is_sql and is_of_target and not is_under_way
                 severity = Severity.ERROR if is_fatal else finding.severity
                 findings.append(
                     replace(
@@ -83,13 +91,6 @@ def check_job(
         with collecting(), sink.blamed():
             no_trial = Finding("no-trial", Severity.NOTE, f"The sink {sink.plugin_name} has no trial.")
             findings += list(sink.plugin.trial()) or [no_trial]
-    is_under_way = False
-    if not faults and (connect or not is_s3(state_dir or "")):
-        with collecting():
-            stored = CheckpointLog(open_store(state_dir, job.name)).latest()
-            if stored and not stored.run_is_over:
-                is_under_way = bool(stored.splits)
-                findings += compare_with_state(job, stored)
     for logical in logical_tables(delivered):
         with collecting():
             compare_shards(job, logical, may_lag=is_under_way)

@@ -106,6 +106,8 @@ class Table:
     columns of different origins are matched by name."""
     partial_updates: bool = False
     """Whether `partial_rows` goes so far that an updated row has only the values that were set."""
+    is_declared: bool = False
+    """Whether a script names its columns. An edit may then add one between two starts, with no event."""
 
     @cached_property
     def source(self) -> Origin:

@@ -1,8 +1,11 @@
 """A script that is edited while its job is stopped resumes with its state, or is told why it cannot."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
+from pyiceberg.table import StaticTable
 
 from rowtide.core.errors import StateError
 from tests.frontends.flinksql.replay import folded, run_script
@@ -105,3 +108,20 @@ def test_the_strings_of_a_query_stay_out_of_its_state(edited, tmp_path):
     stored = [each for each in (tmp_path / "job").rglob("*") if each.is_file()]
     assert stored
     assert not any(b"pepper" in each.read_bytes() for each in stored)
+
+
+def test_a_new_nullable_column_reaches_the_tables_that_the_job_writes(edited, tmp_path):
+    columns = "k STRING PRIMARY KEY NOT ENFORCED, s INT"
+    sinks = f"""
+        CREATE TABLE db ({columns})
+        WITH ('connector' = 'jdbc', 'url' = 'jdbc:sqlite:{tmp_path}/out.db', 'table-name' = 'out');
+        CREATE TABLE lake ({columns}) WITH ('connector' = 'iceberg', 'catalog-name' = 'lake',
+            'catalog-type' = 'hadoop', 'warehouse' = '{tmp_path}/lake', 'catalog-database' = 'db');
+        INSERT INTO db {TOTALS}; INSERT INTO lake {TOTALS}"""
+    edited(f"{TOTALS}; {sinks}", WITH_NOTE | {"AS s": "AS s, MAX(note) AS m", "s INT": "s INT, m INT"})
+    with closing(sqlite3.connect(tmp_path / "out.db")) as database:
+        assert database.execute("SELECT k, s, m FROM out").fetchall() == [("a", 10, 7)]
+    metadata = max((tmp_path / "lake/db/lake/metadata").glob("v*.metadata.json"))
+    assert StaticTable.from_metadata(str(metadata)).scan().to_arrow().to_pylist() == [
+        {"k": "a", "s": 10, "m": 7}
+    ]

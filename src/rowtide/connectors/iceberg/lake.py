@@ -34,7 +34,7 @@ class OpenTable:
     storage: StampedStorage
     was_empty: bool
     taken_over: bool
-    """Whether an earlier run of the job wrote it, so that its source may have gained columns unseen."""
+    """Whether columns may have come unseen since the job wrote it: between runs, or by a script's edit."""
 
 
 class Lake:
@@ -118,7 +118,7 @@ class Lake:
                 Shape.of(name, table.metadata, self.options.case_sensitive),
                 StampedStorage.open(table, self.options.write_properties, stamp),
                 was_empty=is_empty or name in self._unclaimed_emptyings,
-                taken_over=found is not None and found.run != restored.run,
+                taken_over=found is not None and (found.run != restored.run or route.source.is_declared),
             )
             return self._open[name]
 

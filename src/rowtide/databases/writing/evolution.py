@@ -67,6 +67,14 @@ def _in_shard(route: Route, renamed: list[tuple[str, Column]], added: list[Colum
         yield partial(_fill_own_rows, route, column, None)
 
 
+def new_columns(route: Route, session: Session) -> list[Alteration]:
+    """For the nullable columns that an edit of a script has added to a table that is being written."""
+    lacking = (
+        each for each in route.table.columns if not _find(session, route.name, route.columns[each.name])
+    )
+    return [partial(_provide, route, each) for each in lacking if each.nullable]
+
+
 def admit_shard(route: Route, session: Session) -> None:
     """A shard that is met later in a run may be ahead of the others, or behind."""
     for column in route.table.columns:

@@ -134,7 +134,10 @@ def _stored(table: Table) -> dict[str, Any]:
         "unique_keys": list(map(list, table.unique_keys)),
         "contents": table.contents.value,
         "origin": table.origin and asdict(table.origin),
-        "rest": {name: getattr(table, name) for name in ("partial_rows", "comment", "catalog", "merged")},
+        "rest": {
+            name: getattr(table, name)
+            for name in ("partial_rows", "comment", "catalog", "merged", "is_declared")
+        },
     }
 
 

@@ -16,6 +16,7 @@ from rowtide.core.markers import Marker
 from rowtide.core.placeholders import fill_sql
 from rowtide.core.sink import Receipt, SinkContext, Spool, Target, Writer
 from rowtide.databases.writing.dialect import Dialect
+from rowtide.databases.writing.evolution import new_columns
 from rowtide.databases.writing.keys import writer_of
 from rowtide.databases.writing.ledger import Ledger
 from rowtide.databases.writing.planning import prepare
@@ -141,6 +142,11 @@ class _Commit:
                 route = self._router.route(step.table)
                 new.setdefault(route.name, route)
         routes = [route for route in new.values() if not self._ledger.note("table", route.name)]
+        for route in new.values():
+            if route.table.is_declared and route not in routes and (added := new_columns(route, session)):
+                with self._transaction(session, 0, self._done.get(0, 0)):
+                    for alteration in added:
+                        alteration(session)
         for start in range(0, len(routes), MOST_TABLES):
             with self._transaction(session, 0, self._done.get(0, 0)):
                 prepare(session, routes[start : start + MOST_TABLES])

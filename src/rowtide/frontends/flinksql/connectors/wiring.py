@@ -104,7 +104,7 @@ class Connectors:
         table = written.writing.table or written.target.table
         table = replace(table, contents=Contents.CHANGELOG if changes else Contents.INSERTS)
         # Its rows are one table's, whichever sources they come from.
-        table = replace(table, origin=Origin(table.id, block="query"))
+        table = replace(table, origin=Origin(table.id, block="query"), is_declared=True)
         pairs = zip(written.use.writable, table.names, strict=True)
         enforcement = Enforcement(
             config.null_enforcer is NullEnforcer.DROP,
