@@ -13,6 +13,7 @@ from typing import BinaryIO
 from rowtide.storage.protocol import FileInfo
 
 _BUFFER_BYTES = 16 << 10
+_WRITE_BACK_BYTES = 4 << 20
 
 
 def make_folder(folder: Path) -> None:
@@ -38,13 +39,14 @@ class LocalUpload:
         path.open("wb").close()
         self._path = path
         self._buffer = bytearray()
-        self._written = 0
+        self._written = self._started = 0
         self.closed = False
 
     def write(self, data: bytes) -> int:
-        self._buffer += data
-        if len(self._buffer) >= _BUFFER_BYTES:
-            self.flush()
+        if len(self._buffer) + len(data) < _BUFFER_BYTES:
+            self._buffer += data
+        else:
+            self._append(self._buffer, data)
         return len(data)
 
     def tell(self) -> int:
@@ -52,10 +54,7 @@ class LocalUpload:
 
     def flush(self) -> None:
         if self._buffer:
-            with self._path.open("r+b") as file:
-                file.seek(self._written)
-                file.write(self._buffer)
-            self._written, self._buffer = self.tell(), bytearray()
+            self._append(self._buffer)
 
     def close(self) -> None:
         if not self.closed:
@@ -67,6 +66,16 @@ class LocalUpload:
     def abort(self) -> None:
         self.closed, self._buffer = True, bytearray()
         self._path.unlink(missing_ok=True)
+
+    def _append(self, *parts: bytes | bytearray) -> None:
+        with self._path.open("r+b") as file:
+            file.seek(self._written)
+            file.writelines(parts)
+            self._written, self._buffer = file.tell(), bytearray()
+            if self._written - self._started >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+                # Linux then begins to write these out, which leaves `close` little to wait for.
+                os.posix_fadvise(file.fileno(), self._started, 0, os.POSIX_FADV_DONTNEED)
+                self._started = self._written
 
 
 class LocalFileSystem:

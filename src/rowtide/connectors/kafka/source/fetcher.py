@@ -11,7 +11,7 @@ from rowtide.connectors.kafka.source.position import Offsets, Partition
 if TYPE_CHECKING:
     from confluent_kafka import KafkaError
 
-_BATCH_MESSAGES = 20_000
+_BATCH_MESSAGES = 40_000
 _DEFAULTS = {
     "isolation.level": "read_committed",
     "fetch.wait.max.ms": 100,

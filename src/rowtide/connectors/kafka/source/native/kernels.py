@@ -8,9 +8,13 @@ from numba import types
 from numpy.typing import NDArray
 
 from rowtide.connectors.kafka.source.native import library
-from rowtide.core.kernels import Bytes, kernel
+from rowtide.core.kernels import Bytes, inlined, kernel, prefetch
 
 Addresses = NDArray[np.intp]
+
+_ROWS_AHEAD, _CACHE_LINE = 8, 64
+# About which bytes around an address are touched. Only speed depends on these.
+_MESSAGE_SPAN, _PAYLOAD_SPAN, _ALLOCATION_SPAN = (0, 192), (0, 256), (-128, 320)
 
 FACTS = (
     *("error", "topic", "partition", "offset", "value", "value_size", "key", "key_size"),
@@ -33,6 +37,14 @@ _header = _external("rd_kafka_header_get_all", types.intc, 5)
 _destroy = _external("rd_kafka_message_destroy", types.void, 1)
 
 
+@inlined
+def _look_ahead(addresses: Addresses, row: int, span: tuple[int, int]) -> None:
+    """Another thread wrote the messages, far apart, so a loop over them would mostly wait for memory."""
+    if row + _ROWS_AHEAD < len(addresses):
+        for offset in range(span[0], span[1], _CACHE_LINE):
+            prefetch(addresses, (addresses[row + _ROWS_AHEAD] + offset - np.intp(addresses.ctypes.data)) >> 3)
+
+
 @kernel
 def describe(
     messages: Addresses, scratch: NDArray[np.void], time_kind: NDArray[np.intc], facts: NDArray[np.int64]
@@ -40,6 +52,7 @@ def describe(
     """Fills a row of `facts` for each of `FACTS`. The two before it have room for one item."""
     fields, time_kind[0] = scratch[0], 0
     for row, message in enumerate(messages):
+        _look_ahead(messages, row, _MESSAGE_SPAN)
         _copy(scratch.ctypes.data, message, scratch.itemsize)
         facts[0, row], facts[1, row] = fields["error"], fields["topic"]
         facts[2, row], facts[3, row] = fields["partition"], fields["offset"]
@@ -53,6 +66,7 @@ def describe(
 @kernel
 def gather(addresses: Addresses, offsets: NDArray[np.int64], out: Bytes) -> None:
     for row in range(len(addresses)):
+        _look_ahead(addresses, row, _PAYLOAD_SPAN)
         start, end = offsets[row], offsets[row + 1]
         if not 0 <= start <= end <= len(out):
             raise IndexError("no room")
@@ -84,5 +98,6 @@ def find_headers(
 
 @kernel
 def destroy(messages: Addresses) -> None:
-    for message in messages:
+    for row, message in enumerate(messages):
+        _look_ahead(messages, row, _ALLOCATION_SPAN)
         _destroy(message)
