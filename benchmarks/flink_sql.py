@@ -44,6 +44,7 @@ QUERIES = {
         WHERE rn = 1""",
     "join": "SELECT orders.id, name, cents FROM orders JOIN users ON user_id = users.id",
 }
+FOLDED_BY_MINI_BATCHES = ("unbounded aggregate", "deduplication")
 # What Flink's guide to tuning advises. State stays on the heap, and its checkpoints go to disk as ours do.
 TUNING = """
 SET 'pipeline.object-reuse' = 'true';
@@ -62,11 +63,9 @@ def run(runs):
         full, few = write_input(Path(name, "full"), ROWS, USERS), write_input(Path(name, "few"), 2000, 50)
         for title, query in QUERIES.items():
             print(f"\n## Flink SQL, {title}, {ROWS:,} rows")
-            engines = {
-                "Rowtide": rowtide,
-                "Flink": flink,
-                "Flink with mini-batches": partial(flink, mini_batch=True),
-            }
+            engines = {"Rowtide": rowtide, "Flink": flink}
+            if title in FOLDED_BY_MINI_BATCHES:
+                engines["Flink with mini-batches"] = partial(flink, mini_batch=True)
             assert result(rowtide(few, query, "print")) == result(flink(few, query, "print"))
             contenders = {
                 f"{engine}{label}": partial(timed, command, folder, query)

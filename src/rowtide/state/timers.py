@@ -44,4 +44,10 @@ class Timers:
             if cut < len(times):
                 rest.append((times[cut:], slots[cut:]))
         self._runs = rest
-        return np.unique(np.concatenate(found))
+        return each_once(np.concatenate(found))
+
+
+def each_once(slots: Ints) -> Ints:
+    """Sorted. `np.unique` hashes them first, which takes many times as long."""
+    slots = np.sort(slots)
+    return slots[np.append(True, slots[1:] != slots[:-1])[: len(slots)]]
