@@ -6,12 +6,13 @@ from rowtide.core.errors import StateError
 from rowtide.runtime.run import run_job
 from rowtide.runtime.store import open_store
 from rowtide.storage.s3 import S3FileSystem
-from tests.runtime import test_protocol, test_state
+from tests.runtime import test_protocol, test_requests, test_state
 from tests.runtime.parts import Ledger, Scripted, make_job
 
 test_epochs = test_protocol.test_epochs_end_only_between_transactions
 test_fencing = test_protocol.test_a_stalled_copy_is_fenced_by_its_successor
 test_last_commit = test_protocol.test_a_crash_in_the_last_commit_does_not_begin_a_new_run
+test_request = test_requests.test_a_running_job_takes_a_request_up_and_commits_at_once
 test_cleaned_number = test_state.test_a_manifest_number_that_was_cleaned_away_does_not_let_an_old_copy_in
 
 

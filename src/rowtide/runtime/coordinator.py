@@ -18,6 +18,7 @@ from rowtide.runtime.checkpoint import Checkpoint
 from rowtide.runtime.checkpoint_log import CheckpointLog, EpochSpool
 from rowtide.runtime.local_runner import LocalRunner
 from rowtide.runtime.progress import Phase, Progress, Tally
+from rowtide.runtime.requests import Mailbox
 from rowtide.runtime.retry import persist
 from rowtide.runtime.shards import refuse_before_reading
 from rowtide.runtime.stage import Sealed
@@ -50,6 +51,7 @@ class Coordinator:
             filter(None, [job.settings.checkpoint_max_mb, *(each.megabytes for each in limits)])
         )
         self._beat_at = 0.0
+        self._mailbox = Mailbox(log.store)
 
     def run(self) -> None:
         """From the stored checkpoint until the input ends or a stop is asked for. May be called again."""
@@ -62,8 +64,9 @@ class Coordinator:
             self._commit(targets)
             if not self.stored.finished:
                 self.stored = replace(self.stored, listings=list_splits(self._job, self.stored))
+                self._mailbox.look_now(self.stored)
                 crew = Crew(self._job, self.stored, targets, self._log.store)
-                workers = list(crew.workers(self._until_caught_up, self._stop))
+                workers = list(crew.workers(self._until_caught_up, self._stop, self._mailbox))
                 runner = LocalRunner(workers, crew.circuit(workers), self._progress, self._epoch_mb << 20)
                 self._run_epochs(resources.enter_context(closing(runner)), targets)
         if not self.stored.committed:
@@ -87,6 +90,8 @@ class Coordinator:
             self._store(checkpoint)  # 2. From here on the epoch will be committed, by us or after a restart.
             self._commit(targets)  # 3.
             runner.confirm()  # 4.
+            if self._mailbox.letters:
+                self._mailbox.look_now(self.stored)
             for part in parts:
                 self._progress.add_committed(part.tables, part.rows_written)
             is_last = is_last or checkpoint.finished
@@ -105,6 +110,7 @@ class Coordinator:
         """Returns whether the epoch is the last."""
         while True:
             self._beat()
+            self._mailbox.look(self.stored)
             is_due = runner.wait(min(max(deadline - time.monotonic(), 0), _POLL_S))
             if self._stop.is_set() or (runner.drained and (self._until_caught_up or not self._lingers)):
                 return True

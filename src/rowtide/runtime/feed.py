@@ -12,6 +12,7 @@ from rowtide.core.events import Event
 from rowtide.core.plan import Node
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.runtime.checkpoint import SplitState
+from rowtide.runtime.requests import ANSWERS, Inbox, Mailbox
 from rowtide.runtime.retry import Backoff
 from rowtide.runtime.schema_policy import SchemaGuard
 from rowtide.runtime.throttle import Throttle
@@ -30,6 +31,7 @@ class Feed:
         throttle: Throttle,
         splits: Iterator[str],
         restored: Mapping[str, SplitState],
+        mailbox: Mailbox,
     ) -> None:
         self.node = node
         self._context = context
@@ -37,6 +39,8 @@ class Feed:
         self._throttle = throttle
         self._splits = splits
         self._restored = restored
+        self._mailbox = mailbox
+        self._inbox = Inbox(mailbox, node.id, "", None)
         self._states: dict[str, SplitState] = {}
         self._confirmed: set[str] = set()
         self._split = next(splits, None)
@@ -45,7 +49,7 @@ class Feed:
         self.resumes_at = 0.0
         """On the monotonic clock. Until then the feed is waiting out a fault."""
         self.has_new_start = False
-        """Whether a log is read from a point that was chosen just now, which a crash would lose."""
+        """Whether a checkpoint should fall now: a log's start was just chosen, or a request taken up."""
         self.has_opened = False
         self._partitions: frozenset[str] | None = None
 
@@ -56,7 +60,7 @@ class Feed:
     @property
     def drained(self) -> bool:
         """Whether it has read all that it is going to."""
-        may_stop = self._context.until_caught_up and self.node.plugin.endless
+        may_stop = self._context.until_caught_up and self.node.plugin.endless and not self._inbox.due
         return self.finished or (may_stop and self._reader is not None and self._reader.caught_up)
 
     @property
@@ -78,6 +82,7 @@ class Feed:
                 if self._reader is None:
                     self._open(self._split)
                     return
+                self._inbox.before_read(self._reader)
                 for event in self._reader.read():
                     has_given_events = True
                     yield from self._throttle.paced(self._guard.process(event))
@@ -86,8 +91,10 @@ class Feed:
                     raise  # half a transaction is staged, so the epoch is lost
                 self._wait_out(self._split, error)
                 return
+            self.has_new_start |= self._inbox.after_read()
             if self._reader.finished:
-                self._states[self._split] = SplitState(ReaderState(self._reader.state().position), True)
+                last = ReaderState(self._reader.state().position, self._inbox.attachments())
+                self._states[self._split] = SplitState(last, True)
                 self.close()
                 self._split = next(self._splits, None)
 
@@ -96,6 +103,7 @@ class Feed:
         if self._reader and self._split is not None:
             state, pinned = self._reader.state(), self._guard.state()
             attachments = {**state.attachments, _PINNED: pinned} if pinned else state.attachments
+            attachments = {**attachments, **self._inbox.attachments()}
             self._states[self._split] = SplitState(ReaderState(state.position, attachments))
         self.has_new_start = False
         return dict(self._states)
@@ -120,12 +128,13 @@ class Feed:
         return self._states.get(split) or self._restored.get(split)
 
     def _open(self, split: str) -> None:
-        state = pinned = None
+        state = pinned = answers = None
         if known := self._known_state(split):
             attachments = dict(known.reader.attachments)
-            pinned = attachments.pop(_PINNED, None)
+            pinned, answers = attachments.pop(_PINNED, None), attachments.pop(ANSWERS, None)
             state = ReaderState(known.reader.position, attachments)
         self._guard = SchemaGuard(self.node.plugin.options.schema_policy, pinned)
+        self._inbox = Inbox(self._mailbox, self.node.id, split, answers)
         self._reader = self.node.plugin.open(split, state, self._context)
         self.has_opened, self.has_new_start = True, state is None and self.node.plugin.endless
 

@@ -18,6 +18,7 @@ from rowtide.runtime.feed import Feed
 from rowtide.runtime.graph import Graph
 from rowtide.runtime.handover import Gate, Reading
 from rowtide.runtime.progress import Phase
+from rowtide.runtime.requests import Mailbox
 from rowtide.runtime.retry import Backoff
 from rowtide.runtime.stage import Outlets, Stage
 from rowtide.runtime.store import Store
@@ -64,7 +65,7 @@ class Crew:
         self._job, self._restored, self._targets, self._store = job, restored, targets, store
         self._writers_made: Counter[str] = Counter()
 
-    def workers(self, until_caught_up: bool, stop: threading.Event) -> Iterator[Worker]:
+    def workers(self, until_caught_up: bool, stop: threading.Event, mailbox: Mailbox) -> Iterator[Worker]:
         job = self._job
         for source in job.sources:
             states = self._restored.splits.get(source.id, {})
@@ -87,7 +88,7 @@ class Crew:
                 partition = f"{name}@{self._restored.epoch}" if is_ordered else None
                 gate = Gate(partition if READ_PARTITION in context.metadata else None)
                 pace = Throttle(job.settings, stop)
-                feed = Feed(source, context, Backoff(job.settings), pace, shared_splits, states)
+                feed = Feed(source, context, Backoff(job.settings), pace, shared_splits, states, mailbox)
                 stage = Stage(source.id, graph, self._outlets(graph.sinks), gate, phase)
                 yield Worker(name, feed, stage, partition)
 

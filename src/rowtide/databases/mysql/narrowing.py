@@ -12,6 +12,7 @@ from rowtide.core.conversion import DOES_NOT_FIT, convert, first_misfit
 from rowtide.core.errors import DataError
 from rowtide.core.events import Changes, Event, SchemaChange
 from rowtide.core.options import Options, option
+from rowtide.core.requests import Request, offer
 from rowtide.core.source import Reader, ReaderState
 from rowtide.core.tables import Table
 from rowtide.databases.mysql.types import FLAG
@@ -47,6 +48,9 @@ class _NarrowingReader(Reader):
             else:
                 yield replace(event, table=_narrowed(event.table))
         self.finished, self.caught_up, self.lag = reader.finished, reader.caught_up, reader.lag
+
+    def take(self, request: Request) -> None:
+        offer(self._reader, request)
 
     def state(self) -> ReaderState:
         return self._reader.state()

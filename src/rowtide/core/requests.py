@@ -1,0 +1,41 @@
+"""What a command may ask of a reader of the running job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from rowtide.core.errors import RowtideError
+from rowtide.core.source import Reader
+from rowtide.core.tables import TableId
+
+RESYNC = "resync"
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str
+    table: TableId
+    """As its source names it."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON, and never a secret."""
+
+
+class RefusedError(RowtideError):
+    """A request cannot be met. That does not stop the job."""
+
+    default_code = "refused"
+
+
+@runtime_checkable
+class TakesRequests(Protocol):
+    def take(self, request: Request) -> None:
+        """Called between reads, once the tables are announced. Raises `RefusedError`, or else the next `read`
+        takes the request up, after which `state` holds all that is still to be done about it."""
+
+
+def offer(reader: Reader, request: Request) -> None:
+    if not isinstance(reader, TakesRequests):
+        raise RefusedError(f"The source of {request.table} takes no requests.")
+    reader.take(request)

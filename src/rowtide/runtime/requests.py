@@ -1,0 +1,184 @@
+"""Requests to a job, left in its state store, since only the running, fenced job may write to its targets.
+
+A request's id enters the checkpoint together with the state of the reader that took it up. A crash before
+that checkpoint undoes both, and the file is removed only after it, so each is taken up exactly once.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from datetime import UTC, datetime
+
+from rowtide.core.errors import StateError
+from rowtide.core.requests import RefusedError, Request, offer
+from rowtide.core.source import Reader
+from rowtide.core.tables import TableId
+from rowtide.runtime.checkpoint import Checkpoint
+from rowtide.runtime.store import Store
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+ANSWERS = "answers"
+"""The attachment of a split's state that holds, by id, null for a request taken up or why it was refused."""
+
+_FOLDER = "requests"
+_PERIOD_S = 0.5
+
+
+@dataclass(frozen=True)
+class Letter:
+    """A request, addressed to one reader of one run."""
+
+    id: str
+    """Begins with the time it was sent, so ids sort by age."""
+    run: str
+    source: str
+    split: str
+    request: Request
+    refusal: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{_FOLDER}/{self.id}.json"
+
+
+def send(store: Store, checkpoint: Checkpoint, source: str, request: Request) -> Letter:
+    """To the run that `checkpoint` belongs to, whether or not it is running now."""
+    splits = [name for name, state in checkpoint.splits.get(source, {}).items() if not state.finished]
+    split = next((name for name in (request.table.database, "") if name in splits), None)
+    if split is None:
+        raise RefusedError(f'Job "{checkpoint.job}" is not reading {request.table}.', "Run the job first.")
+    name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{uuid.uuid4().hex[:6]}"
+    letter = Letter(name, checkpoint.run, source, split, request)
+    _write(store, letter)
+    return letter
+
+
+def is_waiting(store: Store, letter: Letter) -> bool:
+    """False once the epoch that took it up is committed. Raises, just once, if it was refused."""
+    stored = _read(store, letter.id)
+    if stored and stored.refusal:
+        withdraw(store, letter)
+        raise RefusedError(stored.refusal)
+    return stored is not None
+
+
+def waiting(store: Store) -> list[Letter]:
+    """Oldest first."""
+    letters = (_read(store, name.removesuffix(".json")) for name in store.names(_FOLDER))
+    return [letter for letter in letters if letter and not letter.refusal]
+
+
+def withdraw(store: Store, letter: Letter) -> None:
+    """What a checkpoint has already taken up goes on."""
+    store.delete(letter.key)
+
+
+class Mailbox:
+    """The coordinator's side. Any thread may read `letters`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._look_at = 0.0
+        self.letters: Sequence[Letter] = ()
+
+    def look(self, committed: Checkpoint) -> None:
+        """Fetches new letters, now and then, and clears away those that `committed` has answered."""
+        if time.monotonic() < self._look_at:
+            return
+        self.letters = [letter for letter in waiting(self._store) if not self._settle(letter, committed)]
+        self._look_at = time.monotonic() + _PERIOD_S
+
+    def look_now(self, committed: Checkpoint) -> None:
+        self._look_at = 0
+        self.look(committed)
+
+    def _settle(self, letter: Letter, committed: Checkpoint) -> bool:
+        if letter.run > committed.run:  # it is for the copy that is about to fence this one
+            return True
+        state = committed.splits.get(letter.source, {}).get(letter.split)
+        answers = _decode_answers(state.reader.attachments.get(ANSWERS) if state else None)
+        is_read = state and not state.finished and letter.split in committed.listings.get(letter.source, ())
+        if letter.run != committed.run or not (is_read or letter.id in answers):
+            answers[letter.id] = f"The reading of {letter.request.table} that it was meant for is over."
+        if letter.id not in answers:
+            return False
+        if refusal := answers[letter.id]:
+            log.warning("A request for a %s is refused. %s", letter.request.kind, refusal)
+            _write(self._store, replace(letter, refusal=refusal))
+        else:
+            withdraw(self._store, letter)
+        return True
+
+
+class Inbox:
+    """One reader's side. It lasts as long as the reader, and begins from the same state."""
+
+    def __init__(self, mailbox: Mailbox, source: str, split: str, stored: bytes | None) -> None:
+        self._mailbox, self._address = mailbox, (source, split)
+        self._answers = _decode_answers(stored)
+        self._offered: dict[str, str | None] = {}
+        self._has_read = False
+
+    @property
+    def due(self) -> list[Letter]:
+        mine = (each for each in self._mailbox.letters if (each.source, each.split) == self._address)
+        return [letter for letter in mine if letter.id not in self._answers]
+
+    def before_read(self, reader: Reader) -> None:
+        for letter in self.due if self._has_read else ():
+            try:
+                offer(reader, letter.request)
+                self._offered[letter.id] = None
+            except RefusedError as error:
+                self._offered[letter.id] = f"{error.message} {error.fix}".strip()
+
+    def after_read(self) -> bool:
+        """Whether the read, which has ended well, answered any request."""
+        offered, self._offered, self._has_read = self._offered, {}, True
+        self._answers |= offered
+        return bool(offered)
+
+    def attachments(self) -> Mapping[str, bytes]:
+        unsettled = {letter.id for letter in self._mailbox.letters}
+        self._answers = {name: answer for name, answer in self._answers.items() if name in unsettled}
+        return {ANSWERS: json.dumps(self._answers).encode()} if self._answers else {}
+
+
+def _decode_answers(data: bytes | None) -> dict[str, str | None]:
+    return dict(json.loads(data or b"{}"))
+
+
+def _write(store: Store, letter: Letter) -> None:
+    request = letter.request
+    stored = {
+        "version": FORMAT_VERSION,
+        **{name: getattr(letter, name) for name in ("run", "source", "split", "refusal")},
+        "kind": request.kind,
+        "table": astuple(request.table),
+        "details": request.details,
+    }
+    store.put(letter.key, json.dumps(stored, ensure_ascii=False).encode())
+
+
+def _read(store: Store, name: str) -> Letter | None:
+    if (data := store.get(f"{_FOLDER}/{name}.json")) is None:
+        return None
+    try:
+        stored = json.loads(data)
+        if stored["version"] > FORMAT_VERSION:
+            raise StateError(
+                f"The request {name} in {store} has format {stored['version']}, newer than this release.",
+                f"Upgrade Rowtide, or delete {_FOLDER}/{name}.json there.",
+            )
+        request = Request(stored["kind"], TableId(*stored["table"]), stored["details"])
+        return Letter(name, stored["run"], stored["source"], stored["split"], request, stored["refusal"])
+    except (KeyError, TypeError, ValueError):
+        fix = f"Delete {_FOLDER}/{name}.json there, and ask again."
+        raise StateError(f"The request {name} in {store} is damaged.", fix) from None
