@@ -39,7 +39,7 @@ def test_a_manifest_number_that_was_cleaned_away_does_not_let_an_old_copy_in(sto
         (lambda manifest: json.dumps(manifest | {"version": 2}), "newer than this release"),
         (lambda manifest: json.dumps(manifest)[:50], "is damaged"),
         (lambda manifest: json.dumps(manifest | {"splits": {"source": {"": {}}}}), "is damaged"),
-        (lambda manifest: json.dumps(manifest).replace(".state", ".gone"), "is missing"),
+        (lambda manifest: json.dumps(manifest | {"epoch": 7}), "is damaged"),
     ],
 )
 def test_state_that_cannot_be_read_is_refused(spoil, message, store):

@@ -4,6 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+KEYED_STATE_VERSION = 1
+"""Covers the layout of each operator's tables, the hash of keys and the number of key groups."""
+
 # Both leave room to add any interval without overflow.
 BEFORE_TIME = -(1 << 62)
 """The watermark before any row has moved it."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import uuid
+import zlib
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 from rowtide.core.errors import StateError
 from rowtide.core.sink import Receipt
 from rowtide.core.source import ReaderState
-from rowtide.core.stateful import SavedInstance, SavedOperator
+from rowtide.core.stateful import KEYED_STATE_VERSION, SavedInstance, SavedOperator
 from rowtide.runtime.checkpoint import Checkpoint, SplitState
 from rowtide.runtime.progress import Phase, TableStatus
 from rowtide.runtime.store import Store
@@ -78,7 +79,7 @@ class CheckpointLog:
 
     def append(self, checkpoint: Checkpoint) -> None:
         """Raises `FencedError` if somebody else has written since this log last read or wrote."""
-        manifest = json.dumps(self._encode(checkpoint), ensure_ascii=False, indent=1).encode()
+        manifest = sealed(self._encode(checkpoint))
         if not self.store.put_if_absent(f"{_MANIFESTS}/{_manifest_name(self._number + 1)}", manifest):
             raise FencedError(self.store)
         self._number += 1
@@ -111,6 +112,8 @@ class CheckpointLog:
                     f"The state in {self.store} has format {manifest['version']}, newer than this release.",
                     "Upgrade Rowtide.",
                 )
+            if manifest.pop("checksum", None) != _checksum(json.dumps(manifest).encode()):
+                raise self._damaged()
             return manifest
         return None
 
@@ -163,7 +166,10 @@ class CheckpointLog:
                 for sink, receipts in checkpoint.receipts.items()
             },
             "tables": {name: asdict(status) for name, status in checkpoint.tables.items()},
-            "operators": {name: asdict(operator) for name, operator in checkpoint.operators.items()},
+            "operators": {
+                name: {"version": KEYED_STATE_VERSION, **asdict(operator)}
+                for name, operator in checkpoint.operators.items()
+            },
             "queries": checkpoint.queries,
         }
 
@@ -198,7 +204,20 @@ class CheckpointLog:
         )
 
 
+def sealed(manifest: dict[str, Any]) -> bytes:
+    """With a checksum, since one changed digit of a position would lose or double rows."""
+    checksum = _checksum(json.dumps(manifest).encode())
+    return json.dumps(manifest | {"checksum": checksum}, ensure_ascii=False, indent=1).encode()
+
+
+def _checksum(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"
+
+
 def _decode_operator(stored: dict[str, Any]) -> SavedOperator:
+    if (version := stored.pop("version")) > KEYED_STATE_VERSION:
+        message = f"The state of the job's queries has format {version}, newer than this release."
+        raise StateError(message, "Upgrade Rowtide.")
     instances = [SavedInstance(**each | {"groups": tuple(each["groups"])}) for each in stored["instances"]]
     return SavedOperator(**stored | {"instances": instances, "watermarks": tuple(stored["watermarks"])})
 
@@ -208,7 +227,7 @@ def _manifest_name(number: int) -> str:
 
 
 def _put_file(store: Store, epoch: int, extension: str, data: bytes) -> str:
-    name = f"{epoch:012}-{uuid.uuid4().hex}.{extension}"
+    name = f"{epoch:012}-{uuid.uuid4().hex}-{_checksum(data)}.{extension}"
     store.put(f"{_FILES}/{name}", data)
     return name
 
@@ -216,4 +235,6 @@ def _put_file(store: Store, epoch: int, extension: str, data: bytes) -> str:
 def _get_file(store: Store, name: str) -> bytes:
     if (data := store.get(f"{_FILES}/{name}")) is None:
         raise StateError(f"The file {name}, which a checkpoint names, is missing from {store}.", _RESTORE)
+    if f"-{_checksum(data)}." not in name:
+        raise StateError(f"The file {name} in {store}, which a checkpoint names, is damaged.", _RESTORE)
     return data

@@ -6,6 +6,7 @@ import json
 import time
 from dataclasses import dataclass
 
+from rowtide.core.errors import StateError
 from rowtide.runtime.progress import Progress
 from rowtide.runtime.store import Store
 
@@ -33,10 +34,13 @@ def stop_beating(store: Store) -> None:
 
 def listen(store: Store) -> Heartbeat | None:
     """None unless the job has given a sign of life lately."""
-    stored = json.loads(store.get(_KEY) or "{}")
-    if stored.get("version") != FORMAT_VERSION or stored["time"] < time.time() - _STALE_AFTER_S:
-        return None
-    return Heartbeat(stored["lags"])
+    try:
+        stored = json.loads(store.get(_KEY) or "{}")
+        if stored["version"] > FORMAT_VERSION:
+            raise StateError(f"The heartbeat in {store} is newer than this release.", "Upgrade Rowtide.")
+        return Heartbeat(dict(stored["lags"])) if stored["time"] >= time.time() - _STALE_AFTER_S else None
+    except (KeyError, TypeError, ValueError):
+        return None  # a job that runs writes a sound one within seconds
 
 
 def is_beating(store: Store) -> bool:

@@ -45,15 +45,22 @@ class Ledger:
         newest = f"SELECT marker, progress FROM {self._table} WHERE {own} ORDER BY sequence DESC LIMIT 1"
         if not (self._exists and (rows := self._server.rows(newest))):
             return Progress(_first_version(marker))
-        found, stored = Marker.loads(rows[0][0], str(self._name)), json.loads(rows[0][1])
-        if stored.pop("format") > _FORMAT_VERSION:
-            raise StateError(f"{self._name} was written by a newer release.", "Upgrade Rowtide.")
-        progress = Progress(**stored)
+        found, progress = Marker.loads(rows[0][0], str(self._name)), self._parse(rows[0][1])
         if marker.is_committed(found, str(self._name)):
             return None if progress.steps is None else progress
         if found.run != marker.run:
             return Progress(max(progress.version, _first_version(marker)), dropped=progress.dropped)
         return replace(progress, steps=0)
+
+    def _parse(self, text: str) -> Progress:
+        try:
+            stored = dict(json.loads(text))
+            if stored.pop("format") > _FORMAT_VERSION:
+                raise StateError(f"{self._name} was written by a newer release.", "Upgrade Rowtide.")
+            return Progress(**stored)
+        except (ValueError, TypeError, KeyError):
+            fix = "Restore it, or remove it and run with --fresh."
+            raise StateError(f"The marker in {self._name} is damaged.", fix) from None
 
     def record(self, marker: Marker, progress: Progress) -> None:
         """The highest `sequence` counts, so a stalled copy cannot turn the marker back."""

@@ -93,9 +93,14 @@ class Ledger:
         if not found:
             return Entry(), {"op_type": "create"}
         stored = found["_source"]
-        if stored.pop("version") > _FORMAT_VERSION:
-            raise StateError(f"{self.name} was written by a newer release.", "Upgrade Rowtide.")
-        return Entry(**stored | {"marker": Marker.loads(stored["marker"], self.name)}), _condition(found)
+        try:
+            if stored.pop("version") > _FORMAT_VERSION:
+                raise StateError(f"{self.name} was written by a newer release.", "Upgrade Rowtide.")
+            entry = Entry(**stored | {"marker": Marker.loads(stored["marker"], self.name)})
+        except (TypeError, KeyError):
+            fix = "Restore it, or remove it and run with --fresh."
+            raise StateError(f"The marker in {self.name} is damaged.", fix) from None
+        return entry, _condition(found)
 
     def replace(self, entry: Entry, condition: dict[str, Any]) -> dict[str, Any]:
         assert entry.marker
