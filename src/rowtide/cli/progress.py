@@ -103,7 +103,7 @@ def summary(headline: str, progress: Progress, started: datetime) -> str:
         "Total Time(s)": f"{(ended - started).total_seconds():.1f}",
         "Total Read Count": progress.rows_read,
         "Total Write Count": progress.rows_written,
-        "Total Failed Count": 0,  # a row that cannot be written stops the job
+        "Total Failed Count": progress.set_aside_by_table.total(),
     }
     lines = [f"  {label:<18} : {value}" for label, value in figures.items()]
     lines += format_operators({name: each.counts for name, each in progress.operators.items()})

@@ -45,7 +45,7 @@ def _holdings(job: Job) -> dict[str, Any]:
 
 
 def _gather(job: str, store: Store) -> dict[str, Any]:
-    from rowtide.runtime import heartbeat
+    from rowtide.runtime import dead_letters, heartbeat
     from rowtide.runtime.checkpoint_log import CheckpointLog
 
     report = {"job": job, "state_dir": str(store)}
@@ -62,6 +62,7 @@ def _gather(job: str, store: Store) -> dict[str, Any]:
             name: {"phase": table.phase, "rows": table.rows, "lag": alive and alive.lags.get(name)}
             for name, table in sorted(checkpoint.tables.items())
         },
+        "dead_letters": {"folder": f"{store}/{dead_letters.FOLDER}", "rows": checkpoint.set_aside.counts},
         "operators": {name: dict(each.counts) for name, each in checkpoint.operators.items()},
     }
 
@@ -84,6 +85,8 @@ def _format(report: dict[str, Any]) -> list[str]:
             lines.append(
                 f"Position of {source} {split}".rstrip() + f": {json.dumps(position, ensure_ascii=False)}"
             )
+    for name, count in sorted(report["dead_letters"]["rows"].items()):
+        lines.append(f"Dead letters of {name}: {count:,}, in {report['dead_letters']['folder']}")
     rows = [
         (name, table["phase"], f"{table['rows']:,}", format_lag(table["lag"]))
         for name, table in report["tables"].items()

@@ -95,6 +95,13 @@ class DataError(RowtideError):
     default_code = "data"
 
 
+class BadRowError(DataError):
+    """One of the rows that a step was given is at fault, and the step has kept nothing of any of them.
+
+    A job that sets rows aside then gives it the rows again, in smaller batches.
+    """
+
+
 class StateError(RowtideError):
     """Checkpoints, markers and sources disagree, so going on could lose or double rows."""
 

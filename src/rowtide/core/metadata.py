@@ -14,6 +14,9 @@ GTID = "Gtid"
 READ_PARTITION = "ReadPartition"
 """Which of `Reader.partitions` a row is from, as a dictionary array. Watermarks are kept for each."""
 
+POSITION_KEYS = (BINLOG_FILE, BINLOG_POS, BINLOG_ROW, GTID, TOPIC, PARTITION, OFFSET)
+"""Those that say where in its source a row is."""
+
 TYPES: dict[str, pa.DataType] = {
     EVENT_TIME: pa.int64(),
     PARTITION: pa.string(),

@@ -50,6 +50,13 @@ class JobSettings(Options):
         ge=1,
         doc="An epoch also ends once this many megabytes of rows, uncompressed, have been staged.",
     )
+    bad_rows_limit: int = option(
+        "bad-rows.limit",
+        default=0,
+        ge=0,
+        doc="How many rows a run may set aside as dead letters, because a transform or a sink cannot take "
+        "them. With 0, the first such row stops the job.",
+    )
     state_memory_mb: int = option(
         "state.memory-mb",
         default=2048,

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Protocol
 
 import pyarrow as pa
 
+from rowtide.core.bad_rows import Rejections
 from rowtide.core.errors import Finding, RowtideError
 from rowtide.core.events import Event
 from rowtide.core.markers import Marker
@@ -80,6 +81,8 @@ class SinkContext:
     """For reading what receipts name."""
     stopped_cleanly: bool = False
     """Whether the restored epoch is known to be committed. It is passed to `commit` all the same."""
+    rejections: Rejections | None = None
+    """For a target that can commit an epoch without the rows that it rejects. Not public."""
 
 
 @dataclass(frozen=True)

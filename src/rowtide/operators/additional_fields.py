@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import InstanceOf, model_validator
 from sqlglot import exp
 
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.options import Options, Text, option
 from rowtide.core.sink import Sink
@@ -185,4 +185,4 @@ def _refuse(changes: Changes, rows: pa.Array, name: str, reason: str) -> None:
     if rows.true_count:
         row = changes.describe_row(int(np.asarray(rows).argmax()))
         message = f'{row}: additional field "{name}" cannot be worked out: {reason}.'
-        raise DataError(message, "Change its expression.", code="bad-value")
+        raise BadRowError(message, "Change its expression.", code="bad-value")

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.padding import PKCS7
 from pydantic import model_validator
 
 from rowtide.core import secrets
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.options import Choice, CommaList, Options, Secret, Text, option
 from rowtide.core.tables import Contents, Table
@@ -109,7 +109,7 @@ def _column(changes: Changes, name: str, convert: Callable[[str], str], rule: Fi
     values = changes.rows.column(name)
     if (row := pc.index(pc.greater(pc.utf8_length(values), rule.max_length), True).as_py()) >= 0:
         message = f'{changes.describe_row(row)}: "{name}" has more than {rule.max_length} characters.'
-        raise DataError(message, "Raise max_field_length.", option="max_field_length", code="bad-row")
+        raise BadRowError(message, "Raise max_field_length.", option="max_field_length", code="bad-row")
     spared, converted = partial_retractions(changes), []
     for row, text in enumerate(values.to_pylist()):
         try:
@@ -118,7 +118,7 @@ def _column(changes: Changes, name: str, convert: Callable[[str], str], rule: Fi
             if not spared[row]:
                 message = f'{changes.describe_row(row)}: "{name}" cannot be decrypted with {rule.algorithm}.'
                 fix = "Give the key and the algorithm that it was encrypted with."
-                raise DataError(message, fix, option="key", code="bad-row") from None
+                raise BadRowError(message, fix, option="key", code="bad-row") from None
             converted.append(None)
     return pa.array(converted, pa.string())
 

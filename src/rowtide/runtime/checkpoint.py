@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -22,6 +23,26 @@ class SplitState:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """What a checkpoint knows of bad rows."""
+
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """By table, in the whole run."""
+    files: Sequence[str] = field(default_factory=list)
+    """This epoch's dead letters, in the spool."""
+    rejected: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By staged batch, the rows that this epoch's commit leaves out."""
+
+    def __add__(self, more: SetAside) -> SetAside:
+        batches = {**self.rejected, **more.rejected}
+        return SetAside(
+            dict(Counter(self.counts) + Counter(more.counts)),
+            [*self.files, *more.files],
+            {batch: [*self.rejected.get(batch, ()), *more.rejected.get(batch, ())] for batch in batches},
+        )
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     job: str
     run: str
@@ -37,6 +58,7 @@ class Checkpoint:
     operators: Mapping[str, SavedOperator] = field(default_factory=dict)
     queries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By INSERT, its stateful operators."""
+    set_aside: SetAside = field(default_factory=SetAside)
     finished: bool = False
     """Whether this is the run's last epoch."""
     committed: bool = False

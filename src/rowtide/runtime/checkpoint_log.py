@@ -19,7 +19,7 @@ from rowtide.core.errors import StateError
 from rowtide.core.sink import Receipt
 from rowtide.core.source import ReaderState
 from rowtide.core.stateful import KEYED_STATE_VERSION, SavedInstance, SavedOperator
-from rowtide.runtime.checkpoint import Checkpoint, SplitState
+from rowtide.runtime.checkpoint import Checkpoint, SetAside, SplitState
 from rowtide.runtime.progress import Phase, TableStatus
 from rowtide.runtime.store import Store
 
@@ -130,6 +130,7 @@ class CheckpointLog:
             name for each in newest.receipts.values() for receipt in each for name in receipt.spooled
         )
         named.update(name for operator in newest.operators.values() for name in operator.files)
+        named.update(newest.set_aside.files)
         for name in self.store.names(_FILES):
             if name not in named and name < f"{newest.epoch:012}":
                 self.store.delete(f"{_FILES}/{name}")
@@ -171,6 +172,7 @@ class CheckpointLog:
                 for name, operator in checkpoint.operators.items()
             },
             "queries": checkpoint.queries,
+            "set_aside": asdict(checkpoint.set_aside),
         }
 
     def _decode(self, manifest: dict[str, Any]) -> Checkpoint:
@@ -201,6 +203,7 @@ class CheckpointLog:
             },
             operators={name: _decode_operator(each) for name, each in manifest.get("operators", {}).items()},
             queries=manifest.get("queries", {}),
+            set_aside=SetAside(**manifest.get("set_aside", {})),
         )
 
 

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -140,7 +141,8 @@ class Circuit:
         if len(inputs) > 1:  # a row meets the least of the watermarks, not its own input's
             given = [[_meeting(changes, before, after) for changes in each] for each in given]
         if operator := self._stateless.get(node.id):
-            events = (event for each in given for changes in each for event in operator.process(changes))
+            process = partial(self._outlets.screen.process, node.id, operator)
+            events = (event for each in given for changes in each for event in process(changes))
             wire.changes = [event for event in events if isinstance(event, Changes) and event]
             wire.watermark, wire.partitions = after, inputs[0].partitions
         elif any(given) or after > before or _watches_the_clock(node):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -13,9 +14,10 @@ from typing import Any
 
 from rowtide.core.plan import Job, Node
 from rowtide.core.sink import Sink, SinkContext, Target
-from rowtide.runtime import heartbeat
-from rowtide.runtime.checkpoint import Checkpoint
+from rowtide.runtime import dead_letters, heartbeat
+from rowtide.runtime.checkpoint import Checkpoint, SetAside
 from rowtide.runtime.checkpoint_log import CheckpointLog, EpochSpool
+from rowtide.runtime.dead_letters import Allowance, SinkRejections
 from rowtide.runtime.local_runner import LocalRunner
 from rowtide.runtime.progress import Phase, Progress, Tally
 from rowtide.runtime.requests import Mailbox
@@ -51,7 +53,7 @@ class Coordinator:
             filter(None, [job.settings.checkpoint_max_mb, *(each.megabytes for each in limits)])
         )
         self._beat_at = 0.0
-        self._mailbox = Mailbox(log.store)
+        self.mailbox = Mailbox(log.store)
 
     def run(self) -> None:
         """From the stored checkpoint until the input ends or a stop is asked for. May be called again."""
@@ -60,13 +62,16 @@ class Coordinator:
         if not self.stored.splits:
             refuse_before_reading(self._job)
         with ExitStack() as resources:
-            targets = self._open_targets(resources)
+            if not self.stored.committed:
+                dead_letters.publish(self._log.store, self.stored, self.stored.set_aside.files)
+            allowance = Allowance(self._job.settings.bad_rows_limit, self.stored.set_aside)
+            targets = self._open_targets(resources, allowance)
             self._commit(targets)
             if not self.stored.finished:
                 self.stored = replace(self.stored, listings=list_splits(self._job, self.stored))
-                self._mailbox.look_now(self.stored)
-                crew = Crew(self._job, self.stored, targets, self._log.store)
-                workers = list(crew.workers(self._until_caught_up, self._stop, self._mailbox))
+                self.mailbox.look_now(self.stored)
+                crew = Crew(self._job, self.stored, targets, self._log.store, allowance)
+                workers = list(crew.workers(self._until_caught_up, self._stop, self.mailbox))
                 runner = LocalRunner(workers, crew.circuit(workers), self._progress, self._epoch_mb << 20)
                 self._run_epochs(resources.enter_context(closing(runner)), targets)
         if not self.stored.committed:
@@ -90,18 +95,22 @@ class Coordinator:
             self._store(checkpoint)  # 2. From here on the epoch will be committed, by us or after a restart.
             self._commit(targets)  # 3.
             runner.confirm()  # 4.
-            if self._mailbox.letters:
-                self._mailbox.look_now(self.stored)
+            if self.mailbox.letters:
+                self.mailbox.look_now(self.stored)
             for part in parts:
                 self._progress.add_committed(part.tables, part.rows_written)
+            self._progress.add_rejected(
+                Counter(self.stored.set_aside.counts) - Counter(checkpoint.set_aside.counts)
+            )
             is_last = is_last or checkpoint.finished
 
-    def _open_targets(self, resources: ExitStack) -> dict[str, Target]:
+    def _open_targets(self, resources: ExitStack, allowance: Allowance) -> dict[str, Target]:
         targets, spool = {}, EpochSpool(self._log.store, self.stored.epoch + 1)
         for sink in self._job.sinks:
+            rejections = SinkRejections(sink.id, allowance, self._log.store, lambda: self.stored, self._store)
             with sink.blamed():
                 target = sink.plugin.open(
-                    SinkContext(self.stored.marker(sink.id), spool, self.stored.committed)
+                    SinkContext(self.stored.marker(sink.id), spool, self.stored.committed, rejections)
                 )
             targets[sink.id] = resources.enter_context(closing(target))
         return targets
@@ -110,7 +119,7 @@ class Coordinator:
         """Returns whether the epoch is the last."""
         while True:
             self._beat()
-            self._mailbox.look(self.stored)
+            self.mailbox.look(self.stored)
             is_due = runner.wait(min(max(deadline - time.monotonic(), 0), _POLL_S))
             if self._stop.is_set() or (runner.drained and (self._until_caught_up or not self._lingers)):
                 return True
@@ -146,6 +155,7 @@ class Coordinator:
             tables=tables,
             operators={name: saved for part in parts for name, saved in part.operators.items()},
             queries={name: list(query.stateful) for name, query in self._job.queries.items()},
+            set_aside=sum((part.set_aside for part in parts), SetAside(self.stored.set_aside.counts)),
             finished=finished,
             committed=False,
             time=datetime.now(UTC),
@@ -153,7 +163,11 @@ class Coordinator:
 
     def _store(self, checkpoint: Checkpoint) -> None:
         self._log.append(checkpoint)
-        self.stored = checkpoint
+        before, self.stored = self.stored.set_aside, checkpoint
+        if letters := [name for name in checkpoint.set_aside.files if name not in before.files]:
+            counts = Counter(checkpoint.set_aside.counts) - Counter(before.counts)
+            self._progress.set_aside_by_table.update(counts)
+            dead_letters.publish(self._log.store, checkpoint, letters)
         self._progress.operators = checkpoint.operators
 
     def _commit(self, targets: Mapping[str, Target]) -> None:
@@ -178,4 +192,5 @@ def _is_idle(checkpoint: Checkpoint, before: Checkpoint) -> bool:
         getattr(checkpoint, part) != getattr(before, part) for part in ("splits", "tables", "operators")
     )
     receipts = (receipt for each in checkpoint.receipts.values() for receipt in each)
-    return not (has_moved or checkpoint.finished) and all(receipt.is_idle for receipt in receipts)
+    has_news = has_moved or checkpoint.finished or checkpoint.set_aside.files
+    return not has_news and all(receipt.is_idle for receipt in receipts)

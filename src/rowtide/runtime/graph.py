@@ -1,7 +1,7 @@
 """Passes one source's events through the operators below it, to the sinks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from rowtide.core.sink import Sink
 from rowtide.core.tables import Table
 
 HandOver = Callable[[str, Event], None]
+Process = Callable[[str, Operator[Any], Event], Iterable[Event]]
 
 
 class Graph:
@@ -26,6 +27,8 @@ class Graph:
         self._operators: dict[str, list[Node[Operator[Any]]]] = defaultdict(list)
         self._sinks: dict[str, list[Node[Sink[Any]]]] = defaultdict(list)
         self._inlets: set[str] = set()
+        self.process: Process = lambda _, operator, event: operator.process(event)
+        """A worker puts its own here, which may set rows aside."""
         reached = {source_id}
         for operator in job.operators:
             upstreams = [each for each in operator.inputs if each in reached]
@@ -80,7 +83,7 @@ class Graph:
             yield sink, event
         for operator in self._operators[node_id]:
             with operator.blamed():
-                for output in operator.plugin.process(event):
+                for output in self.process(operator.id, operator.plugin, event):
                     yield from self._below(operator.id, output, hand_over)
 
 

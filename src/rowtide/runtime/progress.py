@@ -62,6 +62,8 @@ class Progress:
         self.read_by_table: Counter[str] = Counter()
         """In epochs that this process has committed, like `written_by_table`."""
         self.written_by_table: Counter[str] = Counter()
+        self.set_aside_by_table: Counter[str] = Counter()
+        """By this process."""
         self.operators: Mapping[str, SavedOperator] = {}
         """As of the last checkpoint."""
 
@@ -79,6 +81,11 @@ class Progress:
         with self._lock:
             self.read_by_table.update({name: status.rows for name, status in read.items()})
             self.written_by_table.update(written)
+
+    def add_rejected(self, counts: Mapping[str, int]) -> None:
+        """They were staged, and so counted as written."""
+        with self._lock:
+            self.written_by_table.subtract(counts)
 
     def restart(self, tables: Mapping[str, TableStatus]) -> None:
         with self._lock:

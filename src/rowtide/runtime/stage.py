@@ -8,15 +8,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rowtide.core.events import Changes, Event
+from rowtide.core.events import Event
 from rowtide.core.plan import Node
 from rowtide.core.sink import Receipt, Sink, Writer
 from rowtide.core.stateful import SavedOperator
-from rowtide.runtime.checkpoint import SplitState
+from rowtide.runtime.checkpoint import SetAside, SplitState
 from rowtide.runtime.checkpoint_log import EpochSpool
 from rowtide.runtime.graph import Graph
 from rowtide.runtime.handover import Gate, Handover
 from rowtide.runtime.progress import Phase, TableStatus, Tally
+from rowtide.runtime.screen import Screen
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,20 @@ class Sealed:
     finished: bool = True
     tables: Mapping[str, TableStatus] = field(default_factory=dict)
     operators: Mapping[str, SavedOperator] = field(default_factory=dict)
+    set_aside: SetAside = field(default_factory=SetAside)
 
 
 class Outlets:
     """One writer for each of some sinks."""
 
-    def __init__(self, sinks: Sequence[Node[Sink[Any]]], writers: Mapping[str, Writer], spool: EpochSpool):
-        self._sinks, self._writers, self.spool = sinks, writers, spool
+    def __init__(
+        self,
+        sinks: Sequence[Node[Sink[Any]]],
+        writers: Mapping[str, Writer],
+        spool: EpochSpool,
+        screen: Screen,
+    ):
+        self._sinks, self._writers, self.spool, self.screen = sinks, writers, spool, screen
         self._rows_written: Counter[str] = Counter()
 
     def below(self, node_id: str) -> list[Node[Sink[Any]]]:
@@ -45,8 +53,9 @@ class Outlets:
 
     def write(self, sink: Node[Sink[Any]], event: Event) -> None:
         with sink.blamed():
-            self._writers[sink.id].write(event)
-        self._rows_written[str(event.table.id)] += len(event) if isinstance(event, Changes) else 0
+            self._rows_written[str(event.table.id)] += self.screen.write(
+                sink.id, self._writers[sink.id], event
+            )
 
     def seal(self) -> Sealed:
         receipts = {}
@@ -54,9 +63,10 @@ class Outlets:
             with sink.blamed():
                 if receipt := self._writers[sink.id].seal():
                     receipts[sink.id] = receipt
+        set_aside = self.screen.seal()
         self.spool.epoch += 1
         rows_written, self._rows_written = self._rows_written, Counter()
-        return Sealed(receipts, rows_written)
+        return Sealed(receipts, rows_written, set_aside=set_aside)
 
     def close(self) -> None:
         with ExitStack() as closing:
@@ -68,6 +78,7 @@ class Stage:
     def __init__(self, source: str, graph: Graph, outlets: Outlets, gate: Gate, usual_phase: Phase) -> None:
         self._source = source
         self._graph = graph
+        graph.process = outlets.screen.process
         self._outlets = outlets
         self._gate = gate
         self.usual_phase = usual_phase

@@ -8,18 +8,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rowtide.core.metadata import READ_PARTITION
+from rowtide.core.metadata import POSITION_KEYS, READ_PARTITION
 from rowtide.core.plan import Job, Node
 from rowtide.core.sink import Sink, Target
 from rowtide.core.source import SourceContext
 from rowtide.runtime.checkpoint import Checkpoint
 from rowtide.runtime.checkpoint_log import EpochSpool
+from rowtide.runtime.dead_letters import Allowance
 from rowtide.runtime.feed import Feed
 from rowtide.runtime.graph import Graph
 from rowtide.runtime.handover import Gate, Reading
 from rowtide.runtime.progress import Phase
 from rowtide.runtime.requests import Mailbox
 from rowtide.runtime.retry import Backoff
+from rowtide.runtime.screen import Screen
 from rowtide.runtime.stage import Outlets, Stage
 from rowtide.runtime.store import Store
 from rowtide.runtime.throttle import Throttle
@@ -61,8 +63,16 @@ def list_splits(job: Job, restored: Checkpoint) -> dict[str, Sequence[str]]:
 class Crew:
     """Makes what runs a job from one checkpoint, and gives each part writers of its own."""
 
-    def __init__(self, job: Job, restored: Checkpoint, targets: Mapping[str, Target], store: Store) -> None:
+    def __init__(
+        self,
+        job: Job,
+        restored: Checkpoint,
+        targets: Mapping[str, Target],
+        store: Store,
+        allowance: Allowance,
+    ) -> None:
         self._job, self._restored, self._targets, self._store = job, restored, targets, store
+        self._allowance = allowance
         self._writers_made: Counter[str] = Counter()
 
     def workers(self, until_caught_up: bool, stop: threading.Event, mailbox: Mailbox) -> Iterator[Worker]:
@@ -70,8 +80,9 @@ class Crew:
         for source in job.sources:
             states = self._restored.splits.get(source.id, {})
             below = Graph(job, source.id)
+            metadata = below.needed_metadata.union(POSITION_KEYS if self._allowance.limit else ())
             context = SourceContext(
-                job.name, source.parallelism, until_caught_up, below.needed_metadata, below.carries_literals
+                job.name, source.parallelism, until_caught_up, metadata, below.carries_literals
             )
             splits = self._restored.listings[source.id]
             unfinished = [split for split in splits if split not in states or not states[split].finished]
@@ -107,4 +118,4 @@ class Crew:
             with sink.blamed():
                 writers[sink.id] = self._targets[sink.id].writer(self._writers_made[sink.id], spool)
             self._writers_made[sink.id] += 1
-        return Outlets(sinks, writers, spool)
+        return Outlets(sinks, writers, spool, Screen(self._allowance, spool))

@@ -66,6 +66,7 @@ class Database:
 class DwsDialect(PostgresDialect):
     """Sends SQL-92, and beyond that only what Huawei's manual shows."""
 
+    has_savepoints = False
     loads_hopefully = False
     statement_bytes = Dialect.statement_bytes
     begin = Dialect.begin

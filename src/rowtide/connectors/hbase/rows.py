@@ -12,7 +12,7 @@ from rowtide.connectors.hbase.options import HbaseSinkOptions, NullMode
 from rowtide.connectors.hbase.thrift import join, lengths
 from rowtide.core.collapse import collapse
 from rowtide.core.conversion import Family, family, first_failure, plain
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes, Mask, RowKind
 from rowtide.core.tables import Contents, Table
 from rowtide.formats import java_text
@@ -171,7 +171,7 @@ def _converted(
     except MISFITS:
         row = changes.describe_row(first_failure(values, encode, MISFITS))
         fix = "Convert it first: the flink layout keeps whole milliseconds, and gbk only some characters."
-        raise DataError(
+        raise BadRowError(
             f'{row}, column "{name}": no cell holds its value exactly.', fix, code="bad-row"
         ) from None
 
@@ -181,4 +181,4 @@ def _refuse(
 ) -> None:
     if bad.any():
         row = changes.describe_row(int(bad.argmax()))
-        raise DataError(f'{row}, column "{name}": {problem}.', fix, code="bad-row")
+        raise BadRowError(f'{row}, column "{name}": {problem}.', fix, code="bad-row")

@@ -22,6 +22,7 @@ from rowtide.connectors.iceberg.receipts import KnownTable, Rows, TableSteps
 from rowtide.connectors.iceberg.replay import Replay
 from rowtide.connectors.iceberg.routing import ORIGIN, TableName
 from rowtide.connectors.iceberg.shards import Owners, ShardRows
+from rowtide.core.bad_rows import Rejections
 from rowtide.core.errors import TransientError
 from rowtide.core.events import CopyReason
 from rowtide.core.markers import Marker
@@ -41,6 +42,7 @@ class Shared:
     spool: Spool
     index_memory: MemoryBudget
     upkeep: Upkeep
+    rejections: Rejections | None
 
 
 class Committer:
@@ -96,7 +98,15 @@ class Committer:
         shared, earlier, draft = self._shared, table.metadata, self._branch.draft(table, marker)
         if save_modes.must_empty(shared.options, marker, found):
             draft.empty()
-        replay = Replay(draft, shared.spool, self._index, shared.index_memory, self._shard_rows, self._bag)
+        replay = Replay(
+            draft,
+            shared.spool,
+            self._index,
+            shared.index_memory,
+            self._shard_rows,
+            self._bag,
+            shared.rejections,
+        )
         owners, self._owners, overlap = self._owners, None, None  # a failed attempt leaves them wrong
         try:
             replay.apply(staged)

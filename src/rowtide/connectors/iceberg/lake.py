@@ -51,7 +51,9 @@ class Lake:
             context.spool,
             MemoryBudget(options.index_memory_mb << 20),
             Upkeep(options, context.restored, self._session, is_managed=self._catalog.is_managed),
+            context.rejections,
         )
+        self.sets_rows_aside = bool(context.rejections and context.rejections.are_allowed)
         self._unclaimed_emptyings: set[TableName] = set()
         self._lock = threading.RLock()
         self._open: dict[TableName, OpenTable] = {}

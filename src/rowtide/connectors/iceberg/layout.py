@@ -19,6 +19,7 @@ from pyiceberg.types import NestedField
 from rowtide.connectors.iceberg.definitions import arrow_type, new_field
 from rowtide.connectors.iceberg.options import EVOLUTION
 from rowtide.connectors.iceberg.routing import TableName
+from rowtide.core.bad_rows import describe_values
 from rowtide.core.conversion import DOES_NOT_FIT, convert, first_misfit, may_fit
 from rowtide.core.errors import DataError, SetupError
 from rowtide.core.events import Changes
@@ -161,9 +162,10 @@ class Layout:
     def bad_value(self, rows: pa.RecordBatch, row: int, column: str, problem: str, fix: str) -> DataError:
         has_key = self.key and set(self.key) <= set(rows.schema.names)
         where = f"the row with {describe_key(rows.select(self.key), row)}" if has_key else "a row"
+        value = describe_values(rows, row, [column] if rows.column(column)[row].is_valid else [])
         return DataError(
             f'Table {self.source.id} cannot be written to {self.shape.name}: in {where}, column "{column}" '
-            f"{problem}.",
+            f"{problem}.{value}",
             fix,
         )
 

@@ -23,6 +23,7 @@ from rowtide.connectors.iceberg.receipts import Chunk, Evolve, Piece, Rows, Swee
 from rowtide.connectors.iceberg.routing import ORIGIN
 from rowtide.connectors.iceberg.shards import ShardRows
 from rowtide.connectors.iceberg.writing import DataFiles
+from rowtide.core.bad_rows import Rejections
 from rowtide.core.conversion import convert
 from rowtide.core.events import Changes
 from rowtide.core.sink import Spool
@@ -37,9 +38,10 @@ class Replay:
         memory: MemoryBudget,
         shard_rows: ShardRows,
         bag: BagIndex,
+        rejections: Rejections | None,
     ) -> None:
         self._draft, self._spool, self._memory, self._shard_rows = draft, spool, memory, shard_rows
-        self._bag = bag
+        self._bag, self._rejections = bag, rejections
         self.index = index
         self.layout: Layout | None = None
         """Of the last step."""
@@ -101,8 +103,8 @@ class Replay:
         return self.index
 
     def _add_incomplete(self, packed: pa.Table, chunk: Chunk, layout: Layout, index: KeyIndex) -> None:
-        rows, awaited_keys = complete(packed, layout, self._draft, index, chunk.open_copy)
-        self._remove_keys(awaited_keys, index)
+        rows, left_out = complete(packed, layout, self._draft, index, chunk, self._rejections)
+        self._remove_keys(left_out, index)
         self._write(rows, layout, index)
 
     def _remove_keys(self, keys: pa.RecordBatch, index: KeyIndex) -> None:

@@ -25,7 +25,7 @@ from rowtide.connectors.iceberg.receipts import (
 from rowtide.connectors.iceberg.routing import ORIGIN, Route, is_bag, is_mirrored, shard_of
 from rowtide.connectors.iceberg.writing import ROW_GROUP_BYTES, DataFiles, OpenFiles
 from rowtide.core.collapse import collapse
-from rowtide.core.errors import DataError, SetupError
+from rowtide.core.errors import BadRowError, DataError, SetupError
 from rowtide.core.events import Changes, CopyBegin, CopyReason
 from rowtide.core.sink import Spool
 from rowtide.core.tables import Table
@@ -70,6 +70,8 @@ class Stage:
         if self.shard:
             origins = pa.repeat(pa.scalar(self.shard), len(changes))
             changes = replace(changes, rows=changes.rows.append_column(ORIGIN, origins))
+        if self._lake.sets_rows_aside:
+            self._check_values(changes)
         self._layout.check_nulls(changes, self._layout.key)
         if not is_mirrored(self._layout.source) and (changes.kinds.any() or changes.absent):
             raise DataError(
@@ -178,6 +180,18 @@ class Stage:
     @property
     def _may_hold_rows(self) -> bool:
         return not self._table.was_empty or self._lake.is_written(self.name)
+
+    def _check_values(self, changes: Changes) -> None:
+        """`flush` finds the same faults, but by then the rows are mixed with those of other batches."""
+        layout, added = self._layout, changes.filter(changes.adds)
+        try:
+            layout.check_nulls(changes, layout.key)
+            layout.check_nulls(added, layout.source.names)
+            layout.convert(added.rows)
+            if len(added) < len(changes):
+                layout.convert(changes.rows.select(layout.key or layout.source.names))
+        except DataError as error:
+            raise BadRowError(error.message, error.fix, code="bad-value") from None
 
     def _begin_copy_of_bag(self, event: CopyBegin) -> None:
         if self._is_emptied:

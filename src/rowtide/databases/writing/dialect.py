@@ -28,6 +28,7 @@ class Dialect(ABC):
     """False if DDL commits by itself. Creating a temporary table must never commit."""
     exact_text_keys: ClassVar[bool] = True
     """False if different texts may be one key. Tables with such keys are not split among writers."""
+    has_savepoints: ClassVar[bool] = True
     loads_hopefully: ClassVar[bool] = False
     """Whether it pays to `load` new rows straight into a keyed table, under a savepoint, and to update the
     others, rather than upsert all."""
@@ -44,7 +45,7 @@ class Dialect(ABC):
 
         Raises `TransientError` for a lost connection, a deadlock or a lock timeout, `RejectedError` for a
         bad value or a broken constraint, and `SetupError` otherwise. After an error the writer closes the
-        connection, unless it `loads_hopefully` and has a savepoint to go back to.
+        connection, unless it has a savepoint to go back to.
         """
 
     @abstractmethod

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowtide.core.bad_rows import describe_values
 from rowtide.core.conversion import DOES_NOT_FIT, Family, convert, family, first_misfit, plain
-from rowtide.core.errors import DataError, SetupError
+from rowtide.core.errors import BadRowError, SetupError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Column, Contents
 from rowtide.core.types import describe_type
@@ -120,9 +121,9 @@ class Layout:
                 return encoded
             return self._without_nul(encoded, name)
         except MisfitError as error:
-            raise DataError(
+            raise BadRowError(
                 f'{changes.describe_row(error.row)}: the value of "{name}" does not fit {target.declared} in '
-                f"{self.route.name}: {error}.",
+                f"{self.route.name}: {error}.{describe_values(changes.rows, error.row, [name])}",
                 error.fix or "Widen the target's column, and run the job again.",
                 code="bad-value",
             ) from None

@@ -100,6 +100,7 @@ def pack(changes: Changes) -> bytes:
     arrays |= {f"value:{name}": changes.rows.column(name) for name in changes.table.names}
     arrays |= {f"absent:{name}": pa.array(mask) for name, mask in changes.absent.items() if mask.any()}
     arrays |= {f"literal:{name}": texts for name, texts in changes.literals.items()}
+    arrays |= {f"metadata:{key}": values for key, values in changes.metadata.items()}
     batch, output = pa.record_batch(arrays), pa.BufferOutputStream()
     with pa.ipc.new_stream(output, batch.schema) as stream:
         stream.write_batch(batch)
@@ -118,6 +119,7 @@ def unpack(packed: pa.Buffer, table: Table) -> Changes:
         pa.record_batch(part("value:")),
         np.asarray(batch.column("kinds")),
         {name: np.asarray(mask) for name, mask in part("absent:").items()},
+        metadata=part("metadata:"),
         literals=part("literal:"),
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowtide.core.collapse import Indices, collapse
-from rowtide.core.errors import DataError, SetupError
+from rowtide.core.errors import BadRowError, SetupError
 from rowtide.core.events import Changes, Mask
 from rowtide.core.tables import Column
 from rowtide.databases.writing.dialect import Pairs, matching
@@ -241,7 +241,7 @@ class RowWriter:
         )
         if orphan is not None:
             absent = ", ".join(f'"{name}"' for name in self._others if name not in sent)
-            raise DataError(
+            raise BadRowError(
                 f"{group.describe_row(int(orphan))}: an update left out {absent}, and "
                 f"{self._route.name} has no earlier row to take that from.",
                 f"Run with --fresh to copy the table first. {group.table.partial_rows or ''}".rstrip(),

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from rowtide.core.errors import SetupError
+from rowtide.core.errors import BadRowError, SetupError
 from rowtide.databases.writing.dialect import Dialect
 from rowtide.databases.writing.layout import Layout
 from rowtide.databases.writing.ledger import Ledger
 from rowtide.databases.writing.routes import Route
 from rowtide.databases.writing.settings import WriteMode, WriteSettings
-from rowtide.databases.writing.targets import Name, TargetColumn, TargetTable
+from rowtide.databases.writing.targets import Name, RejectedError, TargetColumn, TargetTable
 
 
 def numbered(columns: Sequence[TargetColumn], *, nullable: bool = True) -> list[TargetColumn]:
@@ -49,6 +50,20 @@ class Session:
     def run(self, statements: Sequence[str]) -> None:
         for statement in statements:
             self.dialect.execute(statement)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Takes back what was written inside, if a row is refused."""
+        temporaries = dict(self._temporaries)
+        self.dialect.execute("SAVEPOINT rowtide_rows")
+        try:
+            yield
+        except (BadRowError, RejectedError):
+            self.run(["ROLLBACK TO SAVEPOINT rowtide_rows", "RELEASE SAVEPOINT rowtide_rows"])
+            if self.dialect.transactional_ddl:
+                self._temporaries = temporaries
+            raise
+        self.dialect.execute("RELEASE SAVEPOINT rowtide_rows")
 
     def has_rows(self, name: Name, condition: str = "1 = 1") -> bool:
         rows = f"SELECT 1 FROM {self.dialect.qualified(name)} WHERE {condition}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError, DataError
 from rowtide.core.events import (
     Changes,
     CopyBegin,
@@ -19,6 +19,7 @@ from rowtide.core.events import (
     TableAdded,
     Truncate,
 )
+from rowtide.core.metadata import POSITION_KEYS
 from rowtide.core.sink import Receipt, Spool, Writer
 from rowtide.core.tables import Contents, Origin, TableId
 from rowtide.databases.writing.keys import differ
@@ -32,14 +33,17 @@ Stream = tuple[TableId, Origin]
 
 
 class SqlWriter(Writer):
-    def __init__(self, router: Router, spool: Spool) -> None:
+    def __init__(self, router: Router, spool: Spool, *, keeps_positions: bool = False) -> None:
         self._router, self._spool = router, spool
+        self._kept_metadata = POSITION_KEYS if keeps_positions else ()
         self._routes: dict[Stream, Route] = {}
         self._buffers: dict[Stream, list[Changes]] = {}
         self._packed: list[bytes] = []
         self._held = 0
         self._steps: list[Step] = []
         self._files: list[str] = []
+        self._emptied: set[Stream] = set()
+        """Those that have had no row since their `Truncate`."""
 
     def write(self, event: Event) -> None:
         stream = event.table.stream
@@ -48,11 +52,13 @@ class SqlWriter(Writer):
             if step := self._step(event):
                 self._steps.append(step)
         elif len(event):
+            self._emptied.discard(stream)
             self._check(event, route := self._routes[stream])
             if route.origin_column:
                 rows = event.rows.append_column(ORIGIN.name, pa.repeat(route.shard, len(event)))
                 event = replace(event, table=route.table, rows=rows)
-            self._buffers.setdefault(stream, []).append(replace(event, metadata={}, event_times=None))
+            metadata = {key: event.metadata[key] for key in self._kept_metadata if key in event.metadata}
+            self._buffers.setdefault(stream, []).append(replace(event, metadata=metadata, event_times=None))
             self._held += event.rows.nbytes + _BATCH_OVERHEAD_PER_COLUMN * event.rows.num_columns
             if self._held > BUFFER_BYTES:
                 self._spill()
@@ -89,6 +95,7 @@ class SqlWriter(Writer):
                     "Give the merged table a key, and run with --fresh.",
                 )
             case Truncate():
+                self._emptied.add(stream)
                 return Step(Action.TRUNCATE, route.table)
             case CopyBegin(resumed=True) if route.key:
                 return Step(Action.RESUME_COPY, route.table)
@@ -96,6 +103,13 @@ class SqlWriter(Writer):
                 return Step(Action.BEGIN_FIRST_COPY, route.table)
             case CopyBegin() if route.key:
                 return Step(Action.BEGIN_COPY, route.table)
+            case CopyBegin(reason=CopyReason.RESYNC, resumed=False) if stream not in self._emptied:
+                raise DataError(
+                    f"Table {table.source} is being copied again, and without a key its copied rows cannot "
+                    f"replace those in {route.name}.",
+                    "Keep the table's key in the job, or run with --fresh.",
+                    code="recopy",
+                )
             case CopyBegin(reason=CopyReason.FIRST, resumed=False) if route.origin_column:
                 return Step(Action.BEGIN_FIRST_COPY, route.table)
             case CopyBegin(reason=CopyReason.FIRST, resumed=False) if table.contents is Contents.CHANGELOG:
@@ -117,7 +131,7 @@ class SqlWriter(Writer):
                     changes.table.partial_rows or "",
                 )
             if route.key and (values := changes.rows.column(name)).null_count:
-                raise DataError(
+                raise BadRowError(
                     f"{changes.describe_row(int(np.asarray(values.is_null()).argmax()))}: "
                     f'"{name}" is null, and it is in the key of {route.name}.',
                     "Choose a key whose columns always have a value.",

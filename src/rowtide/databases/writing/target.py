@@ -33,19 +33,22 @@ from rowtide.databases.writing.targets import Name
 class SqlTarget(Target):
     def __init__(self, connect: Callable[[], Dialect], router: Router, context: SinkContext) -> None:
         self._connect, self._router, self._spool = connect, router, context.spool
+        self._rejections = context.rejections
         self._sessions: dict[int, Session] = {}
         self._known: Knowledge | None = None
         with self._starting_over_on_failure():
             self._refresh(context.restored).ledger.rounds_done(context.restored)
 
     def writer(self, index: int, spool: Spool) -> Writer:
-        return SqlWriter(self._router, spool)
+        return SqlWriter(
+            self._router, spool, keeps_positions=bool(self._rejections and self._rejections.are_allowed)
+        )
 
     def commit(self, receipts: Sequence[Receipt], marker: Marker) -> None:
         staged = Staged.of(receipts)
         if not (staged.steps or marker.finished):
             return None
-        search = Search()
+        search = Search(self._rejections)
         while True:
             with suppress(NarrowedError):
                 return self._commit(staged, marker, search)
@@ -180,11 +183,15 @@ class _Commit:
                 if not isinstance(task.work, Piece):
                     task.work(session)
                 elif task.writer in (writer, None):
-                    self._write(session, task, read(task.work.file)[task.work.place].as_buffer(), writer)
+                    batch = f"{self._staged.files[task.work.file]}/{task.work.place}/{writer}"
+                    self._write(
+                        session, task, batch, read(task.work.file)[task.work.place].as_buffer(), writer
+                    )
+            self._search.store()
             if round_.commits_itself:
                 self._advance(session, writer, number)
 
-    def _write(self, session: Session, task: Task, packed: pa.Buffer, writer: int) -> None:
+    def _write(self, session: Session, task: Task, batch: str, packed: pa.Buffer, writer: int) -> None:
         def apply(changes: Changes) -> None:
             if custom := session.settings.custom:
                 custom(session.dialect, changes)
@@ -197,7 +204,7 @@ class _Commit:
                 writer_of(changes.rows.select(task.route.key), self._staged.writers) == writer
             )
         if len(changes):
-            self._search.apply((task.work, writer), changes, apply)
+            self._search.apply(session, batch, changes, apply)
 
     @contextmanager
     def _transaction(self, session: Session, writer: int, rounds: int) -> Iterator[None]:

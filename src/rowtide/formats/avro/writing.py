@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowtide.core.conversion import Family, convert, family, may_fit, plain, plain_type
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Table
 from rowtide.formats.avro.schemas import Node, bare_record, bare_scalar
@@ -60,7 +60,7 @@ class DatumWriter:
                 middle = (start + end) // 2
                 return self._values(changes, start, middle) + self._values(changes, middle, end)
             fix = error.fix or "Mend the value, or give the format a schema that holds it."
-            raise DataError(f"{changes.describe_row(start)}, {error}.", fix, code="bad-row") from None
+            raise BadRowError(f"{changes.describe_row(start)}, {error}.", fix, code="bad-row") from None
 
 
 def _python_values(stored: pa.Array) -> list[Any]:

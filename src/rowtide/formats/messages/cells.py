@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError, DataError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Table
 from rowtide.formats.halving import convert_or_halve
@@ -71,8 +71,9 @@ def delimited_payloads(changes: Changes, writer: Delimited) -> Encoded:
         writer.lines(changes.rows.slice(first, count))
     except DataError as error:
         fault = error
-    where = changes.describe_row(first) if count else f"Table {changes.table.id}"
-    raise DataError(f"{where}: {fault.message}", fault.fix, code=fault.code)
+    if not count:
+        raise DataError(f"Table {changes.table.id}: {fault.message}", fault.fix, code=fault.code)
+    raise BadRowError(f"{changes.describe_row(first)}: {fault.message}", fault.fix, code=fault.code)
 
 
 def with_content(texts: pa.Array, table: Table) -> Indices:

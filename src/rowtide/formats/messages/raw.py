@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Table
 from rowtide.formats.halving import as_utf8
@@ -89,7 +89,9 @@ class RawEncoder(Encoder):
             return None if text is None else text.encode(self._charset)
         except UnicodeError:
             problem = f'column "{self.table.names[0]}" has a character that {self.options.charset} lacks'
-            raise DataError(f"{changes.describe_row(row)}: {problem}.", "Set raw.charset to UTF-8.") from None
+            raise BadRowError(
+                f"{changes.describe_row(row)}: {problem}.", "Set raw.charset to UTF-8."
+            ) from None
 
 
 def _only_type(table: Table) -> pa.DataType:

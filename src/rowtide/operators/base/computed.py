@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from rowtide.core.errors import DataError
+from rowtide.core.bad_rows import describe_values
+from rowtide.core.errors import BadRowError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Table
 from rowtide.expressions.evaluator import EvaluationError, Evaluator
@@ -16,13 +17,17 @@ class Computed:
 
     def __init__(self, table: Table, expressions: Mapping[str, Expr], where: Expr | None = None) -> None:
         self._evaluator = Evaluator(table.schema, expressions, where)
+        self._expressions, self._where = expressions, where
 
     def __call__(self, changes: Changes) -> dict[str, pa.Array]:
         try:
             return self._evaluator(changes.rows)
         except EvaluationError as error:
-            raise DataError(
-                f'{changes.describe_row(error.row)}: "{error.name}" cannot be worked out: {error.reason}.',
+            faulty = self._expressions.get(error.name, self._where)
+            values = describe_values(changes.rows, error.row, sorted(faulty.columns if faulty else ()))
+            raise BadRowError(
+                f'{changes.describe_row(error.row)}: "{error.name}" cannot be worked out: {error.reason}.'
+                + values,
                 "Guard the expression with a condition, or cast its operands to a type that holds the value.",
                 code="bad-value",
             ) from None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from rowtide.core.errors import DataError, Finding, Severity
+from rowtide.core.errors import BadRowError, Finding, Severity
 from rowtide.core.events import Changes, Event, TableAdded
 from rowtide.core.tables import Table
 from rowtide.operators.bad_rows import SkipNotice, partial_retractions
@@ -78,7 +78,7 @@ class _Validation:
         if self._way is InvalidRowWay.FAIL:
             if invalid.any():
                 row = int(invalid.argmax())
-                raise DataError(
+                raise BadRowError(
                     f"{changes.describe_row(row)}: {self._reasons(changes, row)}",
                     "Mend the row, or set row_error_handle_way to SKIP or ROUTE_TO_TABLE.",
                     option="field_rules",

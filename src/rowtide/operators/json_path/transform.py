@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes, Mask
 from rowtide.core.tables import Table
 from rowtide.expressions.engine import connect
@@ -158,7 +158,7 @@ class _Extractor:
         if fatal:
             row, problem = min(fatal, key=lambda each: each[0])
             fix = "Mend the row or the path, or set column_error_handle_way to SKIP or SKIP_ROW."
-            raise DataError(
+            raise BadRowError(
                 f"{changes.describe_row(row)}: {problem(row)}", fix, option="columns", code="bad-row"
             )
         return keep_matching(self._reshape.assemble(changes, derived), keep, self._deciding)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from rowtide.core import json_text
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError, DataError
 from rowtide.core.events import Changes
 from rowtide.core.tables import Table
 from rowtide.formats.json_values import MisfitError, converter, row_converter, to_batch
@@ -85,7 +85,9 @@ class _Scripted:
                 problems[row] = error.describe() if isinstance(error, MisfitError) else str(error)
                 if self._rule.on_error is RowErrorWay.FAIL:
                     fix = "Mend the script, or set row_error_handle_way = SKIP to drop such rows."
-                    raise self._failure(f"{changes.describe_row(row)}: {problems[row]}", fix) from None
+                    raise self._failure(
+                        f"{changes.describe_row(row)}: {problems[row]}", fix, BadRowError
+                    ) from None
         added = to_batch(results, self._added)
         result = self._reshape.assemble(changes, dict(zip(self._names, added.columns, strict=True)))
         skipped = np.zeros(len(changes), bool)
@@ -117,9 +119,11 @@ class _Scripted:
         except (TypeError, ValueError, RecursionError) as error:
             raise _ShapeError(f"what no column can hold: {error}") from None
 
-    def _failure(self, message: str, fix: str = "Mend the script.") -> DataError:
+    def _failure(
+        self, message: str, fix: str = "Mend the script.", kind: type[DataError] = DataError
+    ) -> DataError:
         option = "source_code_path" if self._rule.path else "source_code"
-        return DataError(message, fix, option=option, code="script-failed")
+        return kind(message, fix, option=option, code="script-failed")
 
 
 def _described(fields: Iterable[pa.Field]) -> list[dict[str, str]]:

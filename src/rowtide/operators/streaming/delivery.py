@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError
 from rowtide.core.events import Changes, Event, SchemaChange, TableAdded
 from rowtide.core.operator import PlannedOperator
 from rowtide.core.tables import Column, Table
@@ -58,7 +58,7 @@ class Delivery(PlannedOperator):
             values = fit(values, column.type, self._enforcement.zone)
         except UnfitValueError:
             message = f'A value does not fit column "{column.name}" of {self.table.id}.'
-            raise DataError(message, "CAST it in the query.", code="bad-row") from None
+            raise BadRowError(message, "CAST it in the query.", code="bad-row") from None
         is_sized = column.length and column.type in (pa.string(), pa.binary())
         return self._sized(values, column) if is_sized and self._enforcement.lengths != "IGNORE" else values
 
@@ -74,7 +74,7 @@ class Delivery(PlannedOperator):
                 f'A value does not have the length of column "{column.name}" of {self.table.id}, {length}.'
             )
             fix = "CAST it, or SET 'table.exec.sink.type-length-enforcer' = 'TRIM_PAD'."
-            raise DataError(message, fix, code="bad-row")
+            raise BadRowError(message, fix, code="bad-row")
         return sized
 
     def _without_nulls(self, changes: Changes) -> Changes:
@@ -83,7 +83,7 @@ class Delivery(PlannedOperator):
                 continue
             is_kept = np.asarray(values.is_valid()) | changes.absent.get(column.name, False)
             if not (self._enforcement.drops_nulls or is_kept.all()):
-                raise DataError(
+                raise BadRowError(
                     f'{changes.describe_row(int(is_kept.argmin()))}: column "{column.name}" is NOT NULL, '
                     "and the query gives it NULL.",
                     "Filter such rows out, or SET 'table.exec.sink.not-null-enforcer' = 'DROP'.",

@@ -8,7 +8,8 @@ from typing import NoReturn, Self
 import numpy as np
 import pyarrow as pa
 
-from rowtide.core.errors import DataError, JobError, did_you_mean
+from rowtide.core.bad_rows import describe_values
+from rowtide.core.errors import BadRowError, DataError, JobError, did_you_mean
 from rowtide.core.events import (
     Changes,
     CopyBegin,
@@ -113,7 +114,8 @@ class Scan(PlannedOperator):
             return as_held(fit(given, column.type, self._intake.zone))
         except UnfitValueError as error:
             message = f'{changes.describe_row(error.row)}: "{column.name}" does not fit its declared type.'
-            raise DataError(message, f"Declare a wider one in {self.table.id}.", code="bad-row") from None
+            message += describe_values(changes.rows, error.row, [name] if name and not fact else [])
+            raise BadRowError(message, f"Declare a wider one in {self.table.id}.", code="bad-row") from None
 
     def _match(self, source: Table) -> dict[str, str]:
         """By column, its name in the source, where the case may differ."""

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from rowtide.connectors.elasticsearch.sink.names import INDEX_NAME, INDEX_RULE, IndexName, document_ids
 from rowtide.connectors.elasticsearch.sink.options import ElasticsearchSinkOptions
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.core.events import Changes
 from rowtide.core.placeholders import fill_list
 from rowtide.core.save_modes import DataSaveMode, SchemaSaveMode
@@ -136,4 +136,4 @@ class Layout:
 
 def _refuse(changes: Changes, is_bad: pa.Array, problem: str, fix: str) -> None:
     if is_bad.true_count:
-        raise DataError(f"{changes.describe_row(pc.index(is_bad, True).as_py())}: {problem}.", fix)
+        raise BadRowError(f"{changes.describe_row(pc.index(is_bad, True).as_py())}: {problem}.", fix)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rowtide.connectors.file.sink.names import MAX_NAME_BYTES, PLACEHOLDER, escape, visible
 from rowtide.connectors.file.sink.options import NULL_PARTITION
-from rowtide.core.errors import DataError, JobError
+from rowtide.core.errors import BadRowError, JobError
 from rowtide.formats.writers.values import as_text
 
 _VALUE = re.compile(r"\$\{v(\d+)\}")
@@ -66,7 +66,7 @@ class Partitioning:
         ]
         names = [visible(_VALUE.sub(lambda match: texts[int(match[1])], level)) for level in self._levels]
         if not all(0 < len(name.encode()) <= MAX_NAME_BYTES for name in names):
-            raise DataError(
+            raise BadRowError(
                 f"A value of {' or '.join(self.keys)} would give a folder a name that is empty or longer "
                 f"than {MAX_NAME_BYTES} bytes.",
                 "Partition by a column of short values, and write ${k0}=${v0} in partition_dir_expression.",

@@ -107,7 +107,7 @@ class FileWriter(Writer):
         return new
 
     def _buffer(self, destination: _Destination, changes: Changes) -> None:
-        for folder, part in destination.layout.split(changes):
+        for folder, part in list(destination.layout.split(changes)):  # all or nothing, if a row is bad
             buffer = self._buffers.setdefault((destination, folder), _Buffer())
             size = part.nbytes + _ARRAY_BYTES * part.num_columns
             buffer.batches.append(part)

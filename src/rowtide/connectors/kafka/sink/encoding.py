@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rowtide.connectors.kafka.sink.layout import TOPIC_RULE, Layout, is_topic_name
 from rowtide.connectors.kafka.sink.options import KafkaSinkOptions
 from rowtide.connectors.kafka.sink.records import HEADERS, SCHEMA
-from rowtide.core.errors import DataError
+from rowtide.core.errors import BadRowError, DataError
 from rowtide.core.events import Changes, Mask, RowKind
 from rowtide.core.tables import Table
 from rowtide.formats.messages import Encoded, Encoder, Role
@@ -120,7 +120,7 @@ class TableEncoder:
             rows = np.flatnonzero(np.asarray(coded.indices) == code)
             if topic is None or not (topic in allowed if allowed else is_topic_name(topic)):
                 shown = "null" if topic is None else f'"{topic[:300]}"'
-                raise DataError(
+                raise BadRowError(
                     f'{changes.describe_row(rows[0])}: its topic, in "{column}", is {shown}.',
                     f"It must be one of {', '.join(allowed)}." if allowed else TOPIC_RULE,
                 )
@@ -196,7 +196,7 @@ def _milliseconds(changes: Changes, name: str) -> pa.Array:
         times = times.cast(pa.timestamp("ms", times.type.tz), safe=False).cast(pa.int64())
     # The client takes 0 to mean the present.
     if (row := pc.index(pc.less_equal(times, 0), True).as_py()) >= 0:
-        raise DataError(
+        raise BadRowError(
             f'{changes.describe_row(row)}: the time in "{name}" is not after the start of 1970, '
             "so it cannot be a message's timestamp.",
             "Make it null with a transform, and the message gets the time that it is sent.",

@@ -14,7 +14,7 @@ from rowtide.connectors.kafka.sink.cluster import Cluster
 from rowtide.connectors.kafka.sink.encoding import TableEncoder
 from rowtide.connectors.kafka.sink.options import KafkaSinkOptions, OnUnseenDeletes, Partitioner
 from rowtide.connectors.kafka.sink.records import receipt_for
-from rowtide.core.errors import DataError, SetupError
+from rowtide.core.errors import BadRowError, DataError, SetupError
 from rowtide.core.events import Changes, CopyBegin, CopyReason, Event, SchemaChange, TableAdded, Truncate
 from rowtide.core.sink import Receipt, Spool, Writer
 from rowtide.core.tables import Contents, Origin, Table, TableId
@@ -65,11 +65,12 @@ class KafkaWriter(Writer):
             encoder.close()
 
     def _stage(self, changes: Changes) -> None:
-        for records in self._encoders[changes.table.stream].encode(changes):
-            if records.num_rows:
-                self._refuse_large(records)
-                self._buffer.append(self._placed(records, changes.table))
-                self._held += records.nbytes + _BATCH_OVERHEAD
+        by_topic = [each for each in self._encoders[changes.table.stream].encode(changes) if each.num_rows]
+        for records in by_topic:
+            self._refuse_large(records)
+        for records in by_topic:
+            self._buffer.append(self._placed(records, changes.table))
+            self._held += records.nbytes + _BATCH_OVERHEAD
         if self._held > FILE_BYTES:
             self._spill()
 
@@ -90,7 +91,7 @@ class KafkaWriter(Writer):
             each = sum(map(_lengths, headers.flatten().flatten())) + _HEADER_OVERHEAD
             np.add.at(sizes, np.asarray(pc.list_parent_indices(headers)), each)
         if sizes[row := int(sizes.argmax())] > (limit := self._cluster.largest_record):
-            raise DataError(
+            raise BadRowError(
                 f"{records['row'][row]}: its message for the topic {records['topic'][row]} has {sizes[row]} "
                 f"bytes, and the limit is {limit}.",
                 "Raise max.request.size in the client's properties and the topic's max.message.bytes, or "

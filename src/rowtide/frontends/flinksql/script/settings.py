@@ -56,6 +56,9 @@ class PipelineOptions(Options):
         "restart-strategy.fixed-delay.attempts", default=None, ge=0, doc="How often a fault is retried."
     )
     delay: Duration = option("restart-strategy.fixed-delay.delay", default=0, doc="The wait between retries.")
+    bad_rows_limit: int = option(
+        "bad-rows.limit", default=0, ge=0, doc="How many rows a run may set aside as dead letters."
+    )
 
 
 def _names(model: type[Options]) -> set[str]:
@@ -90,6 +93,7 @@ class Settings:
             "job.name": pipeline.name,
             "parallelism": self.table_config().parallelism,
             "checkpoint.interval": round(pipeline.interval * 1000) or None,
+            "bad-rows.limit": pipeline.bad_rows_limit,
             "job.retry.times": 0 if pipeline.restarts in ("none", "off", "disable") else pipeline.attempts,
             "job.retry.interval.seconds": pipeline.delay or None,
         }
