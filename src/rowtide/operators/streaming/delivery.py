@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowtide.core.bad_rows import describe_values
 from rowtide.core.errors import BadRowError
 from rowtide.core.events import Changes, Event, SchemaChange, TableAdded
 from rowtide.core.operator import PlannedOperator
@@ -45,7 +46,7 @@ class Delivery(PlannedOperator):
 
     def _relabelled(self, changes: Changes) -> Changes:
         pairs = list(zip(changes.table.names, self.table.columns, strict=True))
-        columns = [self._values(changes.rows.column(at), column) for at, (_, column) in enumerate(pairs)]
+        columns = [self._values(changes, at, column) for at, (_, column) in enumerate(pairs)]
         return replace(
             changes,
             table=self.table,
@@ -53,11 +54,12 @@ class Delivery(PlannedOperator):
             absent={column.name: changes.absent[name] for name, column in pairs if name in changes.absent},
         )
 
-    def _values(self, values: pa.Array, column: Column) -> pa.Array:
+    def _values(self, changes: Changes, at: int, column: Column) -> pa.Array:
         try:
-            values = fit(values, column.type, self._enforcement.zone)
-        except UnfitValueError:
+            values = fit(changes.rows.column(at), column.type, self._enforcement.zone)
+        except UnfitValueError as error:
             message = f'A value does not fit column "{column.name}" of {self.table.id}.'
+            message += describe_values(changes.rows, error.row, [changes.table.names[at]])
             raise BadRowError(message, "CAST it in the query.", code="bad-row") from None
         is_sized = column.length and column.type in (pa.string(), pa.binary())
         return self._sized(values, column) if is_sized and self._enforcement.lengths != "IGNORE" else values
