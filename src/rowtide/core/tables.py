@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
@@ -108,6 +108,8 @@ class Table:
     """Whether `partial_rows` goes so far that an updated row has only the values that were set."""
     is_declared: bool = False
     """Whether a script names its columns. An edit may then add one between two starts, with no event."""
+    varying: frozenset[str] = field(default=frozenset(), compare=False)
+    """Columns that may come out otherwise if the same row of the source is read again. Not stored."""
 
     @cached_property
     def source(self) -> Origin:

@@ -154,7 +154,14 @@ class _WithFields:
         is_keyed = table.primary_key or any(values[name].columns for name in keys)
         self._keys = keys if is_keyed and table.contents is not Contents.HISTORY else ()
         added = [
-            Derived(field.name, value.type, value.columns, field.name not in self._keys, field.length)
+            Derived(
+                field.name,
+                value.type,
+                value.columns,
+                field.name not in self._keys,
+                field.length,
+                value.volatile,
+            )
             for field, value in zip(fields, values.values(), strict=True)
         ]
         self._values = values

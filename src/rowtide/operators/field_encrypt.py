@@ -85,7 +85,12 @@ class FieldEncrypt(TableTransform[FieldEncryptRule]):
         if rule.mode is Mode.ENCRYPT and table.contents is Contents.CHANGELOG:
             _require_plain_key(table, rule)
         convert = _converter(rule)
-        outputs = [Derived(column.name, pa.string(), [column.name], column.nullable) for column in columns]
+        outputs = [
+            Derived(
+                column.name, pa.string(), [column.name], column.nullable, varies=rule.mode is Mode.ENCRYPT
+            )
+            for column in columns
+        ]
         return Reshape(
             table,
             with_derived(table, outputs),

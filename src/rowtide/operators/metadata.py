@@ -66,7 +66,10 @@ class Metadata(TableTransform[MetadataRule]):
             now = time.time_ns() // 1_000_000
             return {name: _values(key, changes, now) for key, name in rule.columns.items()}
 
-        added = [Derived(name, _TYPES[key], ()) for key, name in rule.columns.items()]
+        added = [
+            Derived(name, _TYPES[key], (), varies=key not in ("Database", "Table"))
+            for key, name in rule.columns.items()
+        ]
         return Reshape(table, [*kept_columns(table), *added], compute)
 
 

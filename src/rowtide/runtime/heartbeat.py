@@ -21,24 +21,32 @@ _STALE_AFTER_S = 5 * PERIOD_S
 class Heartbeat:
     lags: dict[str, float | None]
     """Seconds, by table."""
+    committed_epoch: int
 
 
 def beat(store: Store, progress: Progress) -> None:
     lags = {table: progress.lag(table) for table in progress.tables()}
-    store.put(_KEY, json.dumps({"version": FORMAT_VERSION, "time": time.time(), "lags": lags}).encode())
+    stored = {
+        "version": FORMAT_VERSION,
+        "time": time.time(),
+        "lags": lags,
+        "committed": progress.committed_epoch,
+    }
+    store.put(_KEY, json.dumps(stored).encode())
 
 
 def stop_beating(store: Store) -> None:
     store.delete(_KEY)
 
 
-def listen(store: Store) -> Heartbeat | None:
+def listen(store: Store, within_s: float | None = None) -> Heartbeat | None:
     """None unless the job has given a sign of life lately."""
     try:
         stored = json.loads(store.get(_KEY) or "{}")
         if stored["version"] > FORMAT_VERSION:
             raise StateError(f"The heartbeat in {store} is newer than this release.", "Upgrade Rowtide.")
-        return Heartbeat(dict(stored["lags"])) if stored["time"] >= time.time() - _STALE_AFTER_S else None
+        is_recent = stored["time"] >= time.time() - (within_s or _STALE_AFTER_S)
+        return Heartbeat(dict(stored["lags"]), stored.get("committed", -1)) if is_recent else None
     except (KeyError, TypeError, ValueError):
         return None  # a job that runs writes a sound one within seconds
 

@@ -66,6 +66,7 @@ class Progress:
         """By this process."""
         self.operators: Mapping[str, SavedOperator] = {}
         """As of the last checkpoint."""
+        self.committed_epoch = -1
 
     @property
     def rows_read(self) -> int:

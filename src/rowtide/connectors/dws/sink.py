@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rowtide.connectors.dws.options import DwsOptions, Orientation, as_placeholders
 from rowtide.core.errors import Finding, JobError, SetupError, Severity
 from rowtide.core.placeholders import fill, fill_list, has_placeholders
+from rowtide.core.readback import Replica
 from rowtide.core.sink import EpochLimits
 from rowtide.core.tables import Table
 from rowtide.databases.postgres.address import Address
@@ -18,6 +19,7 @@ from rowtide.databases.writing.sink import SqlSink
 
 if TYPE_CHECKING:
     from rowtide.databases.postgres.connection import Connection
+    from rowtide.databases.postgres.writing.dialect import PostgresDialect
     from rowtide.databases.writing.dialect import Dialect
 
 _SHA256 = (
@@ -79,10 +81,17 @@ class DwsSink(SqlSink[DwsOptions]):
         return super().key_of(table) if named is None else tuple(fill_list(named, table))
 
     def connect(self) -> Dialect:
+        return self._dialect_of(self._log_in())
+
+    def replica(self, table: Table) -> Replica:
+        from rowtide.databases.postgres.readback import PostgresReplica
+
+        return PostgresReplica(self._address, self.router.route(table), self._dialect_of)
+
+    def _dialect_of(self, connection: Connection) -> PostgresDialect:
         from rowtide.connectors.dws.dialect import Database, DwsDialect
         from rowtide.databases.postgres.writing.dialect import PostgresDialect
 
-        connection = self._log_in()
         # PostgreSQL answers the question with an error, which its log is spared after the first time.
         if not self._is_postgres and (database := Database.detect(connection)):
             return DwsDialect(connection, database, self.options.orientation)

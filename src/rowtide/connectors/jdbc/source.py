@@ -12,7 +12,9 @@ from rowtide.connectors.jdbc.options import JdbcOptions, TableOptions
 from rowtide.connectors.jdbc.reader import SplitReader
 from rowtide.connectors.jdbc.splits import Scan, Split
 from rowtide.core.errors import Finding, Severity, StateError
+from rowtide.core.events import Changes
 from rowtide.core.lookup import Lookup, ManagedLookup
+from rowtide.core.readback import Among, Originals
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 from rowtide.databases.relations import Session
@@ -60,6 +62,9 @@ class JdbcSource(Source[JdbcOptions]):
             session.close()
             raise
 
+    def originals(self, context: SourceContext) -> Originals:
+        return _Originals(self, context)
+
     def lookup(self, key: Sequence[str]) -> Lookup:
         return ManagedLookup(JdbcLookup(self._endpoint, self.options, key), self.options)
 
@@ -72,3 +77,22 @@ class JdbcSource(Source[JdbcOptions]):
         relation = session.relation(wanted.table_path, wanted.query)
         relation.table = replace(relation.table, origin=self._endpoint.origin(relation.table.id))
         return Scan(relation, wanted, self.options.condition)
+
+
+class _Originals(Originals):
+    """The job's own readers serve, since they leave no trace."""
+
+    def __init__(self, source: JdbcSource, context: SourceContext) -> None:
+        self._source, self._context = source, context
+        self.tables = source.tables(connect=True)
+        self._splits = source.splits(context)
+
+    def read(self, table: Table, among: Among) -> Iterator[Changes]:
+        path = list(self._source.options.selections.values())[self.tables.index(table)].table_path or ""
+        for split in (each for each in self._splits if Split.named(each).table == path):
+            with closing(self._source.open(split, None, self._context)) as reader:
+                while not reader.finished:
+                    yield from (event for event in reader.read() if isinstance(event, Changes))
+
+    def close(self) -> None:
+        """Each read has closed its own session."""

@@ -30,6 +30,9 @@ class NarrowingOptions(Options):
     def narrowed(self, table: Table) -> Table:
         return _narrowed(table) if self.narrows_flags else table
 
+    def narrowed_rows(self, changes: Changes) -> Changes:
+        return _narrow_rows(changes) if self.narrows_flags else changes
+
     def narrowing(self, reader: Reader) -> Reader:
         return _NarrowingReader(reader) if self.narrows_flags else reader
 

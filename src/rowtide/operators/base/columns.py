@@ -35,6 +35,8 @@ class Derived:
     """The columns that its value depends on."""
     nullable: bool = True
     length: int | None = None
+    varies: bool = False
+    """Whether the same inputs may give another value."""
 
 
 Output = Kept | Derived
@@ -103,6 +105,7 @@ def _reshaped(table: Table, outputs: Sequence[Output]) -> Table:
     return replace(
         table,
         columns=_columns(table, outputs, heirs),
+        varying=frozenset(output.name for output in outputs if _varies(table, output)),
         primary_key=key,
         key_name=table.key_name if key else None,
         unique_keys=tuple(filter(None, map(followed, table.unique_keys))),
@@ -112,6 +115,12 @@ def _reshaped(table: Table, outputs: Sequence[Output]) -> Table:
             if (names := followed(index.columns))
         ),
     )
+
+
+def _varies(table: Table, output: Output) -> bool:
+    if isinstance(output, Kept):
+        return output.source in table.varying
+    return output.varies or not table.varying.isdisjoint(output.inputs)
 
 
 def _columns(table: Table, outputs: Sequence[Output], heirs: Mapping[str, str]) -> tuple[Column, ...]:

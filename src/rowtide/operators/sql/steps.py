@@ -36,13 +36,15 @@ class Select:
                 outputs.append(Kept(name, item.name))
             else:
                 value = expressions[item.name] = as_declared(binder.bind(item.node))
-                outputs.append(Derived(item.name, value.type, value.columns))
+                outputs.append(Derived(item.name, value.type, value.columns, varies=value.volatile))
         self._reshape = Reshape(table, outputs, Computed(table, expressions))
         self.table = self._reshape.table
         self._passed = {*table.primary_key, *(each.source for each in outputs if isinstance(each, Kept))}
         self._needed = self._passed.union(*(each.columns for each in expressions.values()))
         self._condition = condition = where and binder.condition(where)
         if condition:
+            if condition.volatile or condition.columns & table.varying:  # so does which rows there are
+                self.table = replace(self.table, varying=frozenset(self.table.names))
             self._judge = Computed(table, {}, condition)
             self._judge_and_compute = Computed(table, expressions, condition)
 
@@ -75,7 +77,7 @@ class Explode:
             raise JobError(message, table.partial_rows, code="partial-rows")
         self._view, self._items = view, Computed(table, {view.name: items})
         keyless = replace(table, primary_key=(), unique_keys=(), indexes=())
-        item = Derived(view.name, items.type.value_type, items.columns)
+        item = Derived(view.name, items.type.value_type, items.columns, varies=items.volatile)
         self._reshape = Reshape(keyless, with_derived(keyless, [item]))
         self.table = self._reshape.table
 

@@ -37,6 +37,12 @@ class Calc(RowOperator):
 
     def __init__(self, input: Table, outputs: Mapping[str, str | Expr], where: Expr | None = None) -> None:
         super().__init__(projected(input, outputs))
+        varying = (
+            name
+            for name, each in outputs.items()
+            if _varies(input, each) or (where and _varies(input, where))
+        )
+        self.table = replace(self.table, varying=frozenset(varying))
         self._input, self._outputs, self._where = input, outputs, where
         self._expressions = {name: each for name, each in outputs.items() if isinstance(each, Expr)}
 
@@ -123,6 +129,14 @@ def projected(input: Table, outputs: Mapping[str, str | Expr]) -> Table:
         if key and heirs.keys() >= set(key)
     ]
     return Table(input.id, tuple(columns), keys[0] if keys else (), tuple(keys[1:]), input.contents)
+
+
+def _varies(input: Table, value: str | Expr) -> bool:
+    return (
+        value in input.varying
+        if isinstance(value, str)
+        else value.volatile or bool(value.columns & input.varying)
+    )
 
 
 def extended(input: Table, added: Sequence[Column]) -> Table:

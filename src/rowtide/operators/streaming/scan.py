@@ -41,6 +41,8 @@ class Intake:
     """Whether that may be several."""
     facts: Mapping[str, Fact] = field(default_factory=dict)
     """By column. Other columns are found by name."""
+    varying: frozenset[str] = frozenset()
+    """Those of `facts` that are about a change, and not about its row."""
     zone: str | None = None
     may_lack_columns: bool = False
     whole_rows_fix: str = ""
@@ -54,7 +56,7 @@ class Scan(PlannedOperator):
     """
 
     def __init__(self, table: Table, intake: Intake) -> None:
-        super().__init__(table)
+        super().__init__(replace(table, varying=intake.varying))
         self._intake = intake
         self._names: dict[TableId, tuple[Table, dict[str, str]]] = {}
         self._copies: dict[TableId, CopyReason] = {}

@@ -15,6 +15,7 @@ from rowtide.connectors.jdbc.sink.options import DataMode, JdbcSinkOptions
 from rowtide.core.errors import Finding, JobError
 from rowtide.core.events import Changes
 from rowtide.core.placeholders import fill, fill_list, fill_sql, has_placeholders
+from rowtide.core.readback import IncomparableError, Replica
 from rowtide.core.save_modes import DataSaveMode, SchemaSaveMode
 from rowtide.core.sink import EpochLimits, SinkContext, Target, TargetPlan
 from rowtide.core.tables import Contents, Table
@@ -136,6 +137,21 @@ class JdbcSink(SqlSink[JdbcSinkOptions]):
         if (creation := self._provide_database(create=create)) and not create:
             return [TargetPlan(str(self.router.route(t).name), [t], False, [creation]) for t in tables]
         return super().plan_targets(tables, create=create)
+
+    def replica(self, table: Table) -> Replica:
+        if self._spans_databases:
+            return self._sink_of(self._database_of(table)).replica(table)
+        if self.options.query:
+            raise IncomparableError("it is written by a query of the job's own")
+        if isinstance(self._address, MySqlAddress):
+            from rowtide.databases.mysql.readback import MySqlReplica
+
+            return MySqlReplica(self._address, self.router.route(table))
+        if isinstance(self._address, PostgresAddress):
+            from rowtide.databases.postgres.readback import PostgresReplica
+
+            return PostgresReplica(self._address, self.router.route(table))
+        raise IncomparableError("SQLite is not read back")
 
     def open(self, context: SinkContext) -> Target:
         if self._spans_databases:

@@ -29,6 +29,8 @@ _NUMBERS = (Family.INTEGER, Family.DECIMAL, Family.FLOAT)
 
 class PostgresDialect(Dialect):
     stores_nul = False
+    stores_empty = True
+    """Whether an empty string stays one, and does not become NULL."""
     loads_hopefully = True
     statement_bytes = 16 << 10
     """The parser is faster while its trees are small. Several statements share a round trip."""

@@ -169,10 +169,12 @@ class Cdc(Connector, ABC):
         group = self._groups.setdefault(name, Group())
         group.members.append(member)
         known = {key.replace("-", "_"): partial(_name, key) for key in self.name_options} | _FACTS
+        keys = use.read_metadata(known)
         intake = Intake(
             partial(group.selects, member),
             has_shards=not member.plain_name,
-            facts={column: known[key] for column, key in use.read_metadata(known).items()},
+            facts={column: known[key] for column, key in keys.items()},
+            varying=frozenset(column for column, key in keys.items() if key in _FACTS),
             zone=options.zone,
             may_lack_columns=True,
             whole_rows_fix=self.whole_rows_fix,

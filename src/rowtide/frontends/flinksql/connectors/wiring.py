@@ -105,6 +105,12 @@ class Connectors:
         table = replace(table, contents=Contents.CHANGELOG if changes else Contents.INSERTS)
         # Its rows are one table's, whichever sources they come from.
         table = replace(table, origin=Origin(table.id, block="query"), is_declared=True)
+        varying = {
+            ours for ours, theirs in zip(table.names, input.names, strict=True) if theirs in input.varying
+        }
+        table = replace(
+            table, varying=frozenset(varying).union(*(d.table.varying for d in written.inputs.values()))
+        )
         pairs = zip(written.use.writable, table.names, strict=True)
         enforcement = Enforcement(
             config.null_enforcer is NullEnforcer.DROP,

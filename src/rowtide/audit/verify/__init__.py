@@ -1,0 +1,1 @@
+"""Compares a job's keyed targets with their sources."""

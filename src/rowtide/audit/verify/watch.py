@@ -1,0 +1,66 @@
+"""Follows a job from outside, through its state store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rowtide.audit.verify.pairing import Feeder
+from rowtide.core.readback import Mark
+from rowtide.runtime import heartbeat
+from rowtide.runtime.checkpoint import Checkpoint
+from rowtide.runtime.checkpoint_log import CheckpointLog
+from rowtide.runtime.progress import Phase
+from rowtide.runtime.store import Store
+
+_SILENCE_S = 60
+"""A job gives no sign of life during a commit, and to take it for stopped would make its lag a fault."""
+
+Marks = dict[tuple[str, str | None], Mark]
+"""By source and database."""
+
+
+def make_marks(feeders: Iterable[Feeder]) -> Marks:
+    chosen = {_log_of(feeder): feeder for feeder in feeders}
+    return {log: feeder.originals.mark(feeder.original) for log, feeder in chosen.items()}
+
+
+def _log_of(feeder: Feeder) -> tuple[str, str | None]:
+    return feeder.source.id, feeder.original.id.database
+
+
+class Watch:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.is_running = False
+        self.latest: Checkpoint | None = None
+        self._committed: Checkpoint | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        earlier, self.latest = self.latest, CheckpointLog(self._store).latest()
+        beat = heartbeat.listen(self._store, _SILENCE_S)
+        self.is_running = beat is not None
+        if latest := self.latest:
+            if latest.committed or (beat and beat.committed_epoch >= latest.epoch):
+                self._committed = latest
+            elif earlier and earlier.run == latest.run and earlier.epoch < latest.epoch:
+                self._committed = earlier  # an epoch is stored only once the one before is committed
+
+    def is_copying(self, feeders: Iterable[Feeder]) -> bool:
+        return _is_copying(self.latest, feeders)
+
+    def has_committed(self, marks: Marks, feeders: Iterable[Feeder]) -> bool:
+        """Whether the target holds all that its sources did when the marks were made."""
+        if (checkpoint := self._committed) is None:
+            return False
+        positions = checkpoint.positions
+        return all(
+            marks[_log_of(feeder)](positions.get(feeder.source.id, {}))
+            and not _is_copying(checkpoint, [feeder])
+            for feeder in feeders
+        )
+
+
+def _is_copying(checkpoint: Checkpoint | None, feeders: Iterable[Feeder]) -> bool:
+    statuses = (checkpoint and checkpoint.tables.get(str(feeder.original.id)) for feeder in feeders)
+    return any(status and status.phase is Phase.COPYING for status in statuses)
