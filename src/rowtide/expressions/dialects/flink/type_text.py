@@ -15,6 +15,7 @@ _PLAIN = {name: arrow for arrow, name in PLAIN_NAMES.items() if " " not in name 
 _ALIASES = {"INTEGER": "INT", "REAL": "FLOAT", "DEC": "DECIMAL", "NUMERIC": "DECIMAL", "CHARACTER": "CHAR"}
 _SIZED = {"CHAR": STRING, "VARCHAR": STRING, "BINARY": BYTES, "VARBINARY": BYTES}
 _OTHERS = ("DECIMAL", "TIME", "TIMESTAMP", "TIMESTAMP_LTZ", "ARRAY", "MAP", "MULTISET", "ROW")
+_MAX_DEPTH = 32
 _UNBOUNDED = 2**31 - 1
 
 
@@ -29,12 +30,21 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self._text = " ".join(text.split())
         self._words = [word for word in _WORD.findall(text) if word]
+        self._depth = 0
 
     def type(self) -> FlinkType:
+        self._check_depth(self._depth)
+        self._depth += 1
         found = self._nullable(self._bare())
+        self._depth -= 1
         while kind := next((each for each in ("ARRAY", "MULTISET") if self._take(each)), None):
             found = self._nullable(_collection(kind, found))
+            self._check_depth(self._depth + _depth_of(found.arrow))
         return found
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > _MAX_DEPTH:
+            raise refusal(f"This type is nested more than {_MAX_DEPTH} deep.", "Flatten it.")
 
     def expect(self, word: str) -> None:
         if self._next().upper() != word:
@@ -132,6 +142,10 @@ class _Reader:
                 self._next()
         self.expect(closing)
         return row_type(list(fields), list(fields.values()))
+
+
+def _depth_of(arrow: pa.DataType) -> int:
+    return max((1 + _depth_of(arrow.field(at).type) for at in range(arrow.num_fields)), default=0)
 
 
 def _collection(kind: str, item: FlinkType) -> FlinkType:
