@@ -6,6 +6,7 @@ import pytest
 
 from rowtide.core.errors import DataError
 from rowtide.databases.sqlite.writing.dialect import SqliteDialect
+from rowtide.runtime.checkpoint_log import CheckpointLog
 from rowtide.runtime.store import open_store
 from tests import forks
 from tests.bad_rows.jobs import CrashError, crash, letters, run, set_aside
@@ -59,8 +60,12 @@ def test_a_dead_letter_stays_out_of_the_target_after_a_crash(store, sqlite):
     """Though the table would take it by then, and the option is gone."""
     sqlite.sql(CREATE)
     commit = SqliteDialect.commit
+
+    def commit_or_crash(dialect):
+        return crash() if CheckpointLog(store).latest().set_aside.rejected else commit(dialect)
+
     with pytest.MonkeyPatch.context() as patch, pytest.raises(CrashError):
-        patch.setattr(SqliteDialect, "commit", lambda dialect: crash() if letters(store) else commit(dialect))
+        patch.setattr(SqliteDialect, "commit", commit_or_crash)
         run(store, sqlite.sink(), FIRST)
     sqlite.sql("DROP TABLE items")
     sqlite.sql("CREATE TABLE items (id integer PRIMARY KEY, a text, b text)")

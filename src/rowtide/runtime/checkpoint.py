@@ -33,6 +33,9 @@ class SetAside:
     rejected: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """By staged batch, the rows that this epoch's commit leaves out."""
 
+    def since(self, earlier: SetAside) -> Counter[str]:
+        return Counter(self.counts) - Counter(earlier.counts)
+
     def __add__(self, more: SetAside) -> SetAside:
         batches = {**self.rejected, **more.rejected}
         return SetAside(
@@ -84,6 +87,8 @@ class Checkpoint:
         }
 
     def marker(self, sink: str) -> Marker:
+        # Sinks commit in the order of their receipts.
+        busy = [name for name, each in self.receipts.items() if not all(receipt.is_idle for receipt in each)]
         return Marker(
             self.job,
             self.run,
@@ -91,5 +96,6 @@ class Checkpoint:
             self.epoch,
             finished=self.finished,
             positions=self.positions,
+            ends_epoch=busy[-1:] == [sink],
             fresh=self.fresh,
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -20,6 +19,7 @@ from rowtide.runtime.checkpoint_log import CheckpointLog, EpochSpool
 from rowtide.runtime.dead_letters import Allowance, SinkRejections
 from rowtide.runtime.local_runner import LocalRunner
 from rowtide.runtime.progress import Phase, Progress, Tally
+from rowtide.runtime.recovery import spare_holdings
 from rowtide.runtime.requests import Mailbox
 from rowtide.runtime.retry import persist
 from rowtide.runtime.shards import refuse_before_reading
@@ -61,9 +61,8 @@ class Coordinator:
         self._progress.restart(self.stored.tables)
         if not self.stored.splits:
             refuse_before_reading(self._job)
+            spare_holdings(self._job, self.stored)
         with ExitStack() as resources:
-            if not self.stored.committed:
-                dead_letters.publish(self._log.store, self.stored, self.stored.set_aside.files)
             allowance = Allowance(self._job.settings.bad_rows_limit, self.stored.set_aside)
             targets = self._open_targets(resources, allowance)
             self._commit(targets)
@@ -99,9 +98,7 @@ class Coordinator:
                 self.mailbox.look_now(self.stored)
             for part in parts:
                 self._progress.add_committed(part.tables, part.rows_written)
-            self._progress.add_rejected(
-                Counter(self.stored.set_aside.counts) - Counter(checkpoint.set_aside.counts)
-            )
+            self._progress.add_rejected(self.stored.set_aside.since(checkpoint.set_aside))
             is_last = is_last or checkpoint.finished
 
     def _open_targets(self, resources: ExitStack, allowance: Allowance) -> dict[str, Target]:
@@ -163,11 +160,8 @@ class Coordinator:
 
     def _store(self, checkpoint: Checkpoint) -> None:
         self._log.append(checkpoint)
-        before, self.stored = self.stored.set_aside, checkpoint
-        if letters := [name for name in checkpoint.set_aside.files if name not in before.files]:
-            counts = Counter(checkpoint.set_aside.counts) - Counter(before.counts)
-            self._progress.set_aside_by_table.update(counts)
-            dead_letters.publish(self._log.store, checkpoint, letters)
+        self._progress.set_aside_by_table += checkpoint.set_aside.since(self.stored.set_aside)
+        self.stored = checkpoint
         self._progress.operators = checkpoint.operators
 
     def _commit(self, targets: Mapping[str, Target]) -> None:
@@ -179,6 +173,8 @@ class Coordinator:
         for sink in self._job.sinks:
             if sink.id in self.stored.receipts:
                 persist(self._job.settings, self._stop, partial(attempt, sink))
+        if not self.stored.committed:
+            dead_letters.publish(self._log.store, self.stored)
 
     def _beat(self) -> None:
         if time.monotonic() >= self._beat_at:

@@ -11,7 +11,7 @@ import json
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -127,10 +127,10 @@ class SinkRejections:
         return EpochSpool(self._store, self._stored().epoch)
 
 
-def publish(store: Store, checkpoint: Checkpoint, files: Sequence[str]) -> None:
-    """`files` are named by the checkpoint, which is stored."""
+def publish(store: Store, checkpoint: Checkpoint) -> None:
+    """The letters of an epoch that every sink has committed."""
     spool = EpochSpool(store, checkpoint.epoch)
-    for name in files:
+    for name in checkpoint.set_aside.files:
         shared = {"run": checkpoint.run, "epoch": checkpoint.epoch, "checkpoint": checkpoint.positions}
         letters = [json.loads(letter) | shared for letter in spool.read(name)["letter"].to_pylist()]
         lines = "".join(json.dumps(letter, ensure_ascii=False) + "\n" for letter in letters)
