@@ -173,6 +173,7 @@ class Coordinator:
         for sink in self._job.sinks:
             if sink.id in self.stored.receipts:
                 persist(self._job.settings, self._stop, partial(attempt, sink))
+        self._progress.committed_epoch = self.stored.epoch
         if not self.stored.committed:
             dead_letters.publish(self._log.store, self.stored)
 
