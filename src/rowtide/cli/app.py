@@ -10,6 +10,7 @@ from rowtide.cli.drop import drop
 from rowtide.cli.plan import plan
 from rowtide.cli.plugins import plugins
 from rowtide.cli.query import query
+from rowtide.cli.resync import resync
 from rowtide.cli.run import run
 from rowtide.cli.seatunnel import seatunnel
 from rowtide.cli.status import status
@@ -17,7 +18,7 @@ from rowtide.cli.status import status
 _HELP = {"help_option_names": ["-h", "--help"]}
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=_HELP)
-for command in (run, check, plan, query, status, drop, plugins, seatunnel):
+for command in (run, check, plan, query, status, resync, drop, plugins, seatunnel):
     app.command()(command)
 
 

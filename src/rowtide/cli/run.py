@@ -16,6 +16,7 @@ import typer
 
 from rowtide.cli.arguments import Debug, JobFile, Name, StateDir, Variables, load
 from rowtide.cli.reporting import format_finding, reporting, say
+from rowtide.core.errors import JobError
 
 
 def run(
@@ -25,6 +26,12 @@ def run(
     state_dir: StateDir = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Begin a new run from the start, whatever the state holds.")
+    ] = False,
+    from_targets: Annotated[
+        bool,
+        typer.Option(
+            "--from-targets", help="If the state is lost, resume from the positions in the targets."
+        ),
     ] = False,
     until_caught_up: Annotated[
         bool,
@@ -37,15 +44,20 @@ def run(
         from rowtide.audit.check import refuse_unfit_tables
         from rowtide.cli.progress import showing_progress, summary
         from rowtide.runtime.progress import Progress
+        from rowtide.runtime.recovery import recover
         from rowtide.runtime.run import run_job
         from rowtide.runtime.store import open_store
 
+        if fresh and from_targets:
+            raise JobError("--fresh begins anew, and --from-targets resumes.", "Give one of them.")
         started, progress = datetime.now(), Progress()
         job = load(job_file, variables, name)
         for finding in job.findings:
             say(format_finding(finding))
         refuse_unfit_tables(job)
         store = open_store(state_dir, job.name)
+        if from_targets:
+            recover(job, store)
         with showing_progress(progress):
             last = run_job(
                 job, store, fresh=fresh, until_caught_up=until_caught_up, stop=stop, progress=progress

@@ -11,7 +11,8 @@ from rowtide.core.errors import StateError
 FORMAT_VERSION = 1
 
 _WAYS_FORWARD = (
-    "Point --state-dir at the state that wrote it, or restore that state; or run with --fresh to read the "
+    "Point --state-dir at the state that wrote it, or restore that state; or resume a CDC job with "
+    "--from-targets; or run with --fresh to read the "
     "source again, after which a keyed table is right and an append-only one holds its rows twice."
 )
 
@@ -30,6 +31,8 @@ class Marker:
     finished: bool = False
     positions: dict[str, Any] = field(default_factory=dict)
     """By source and split, how far the sources had been read."""
+    ends_epoch: bool = field(default=False, compare=False)
+    """Whether this is the job's last commit of the epoch, and so shows that every target has all of it."""
     fresh: bool = field(default=False, compare=False)
     """Whether the run was told to take the target over from unfinished runs. Not stored."""
 

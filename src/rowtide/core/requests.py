@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from rowtide.core.errors import RowtideError
 from rowtide.core.source import Reader
-from rowtide.core.tables import TableId
+from rowtide.core.tables import Table, TableId
 
 RESYNC = "resync"
 
@@ -33,6 +33,14 @@ class TakesRequests(Protocol):
     def take(self, request: Request) -> None:
         """Called between reads, once the tables are announced. Raises `RefusedError`, or else the next `read`
         takes the request up, after which `state` holds all that is still to be done about it."""
+
+
+def require_key_to_resync(table: Table) -> None:
+    if not table.primary_key:
+        raise RefusedError(
+            f"Table {table.id} has no key by which a copy could replace its rows.",
+            "Name one in `table-names-config`, or run with --fresh.",
+        )
 
 
 def offer(reader: Reader, request: Request) -> None:

@@ -41,6 +41,11 @@ class StartupMode(Choice):
         return self in (StartupMode.EARLIEST, StartupMode.SPECIFIC, StartupMode.TIMESTAMP)
 
 
+class LostPosition(Choice):
+    FAIL = "fail"
+    RESYNC = "resync"
+
+
 class RowFormat(Choice):
     DEFAULT = "DEFAULT"
 

@@ -15,6 +15,7 @@ from rowtide.runtime.checkpoint import SplitState
 from rowtide.runtime.circuit_thread import CircuitThread
 from rowtide.runtime.handover import Reading
 from rowtide.runtime.progress import Progress
+from rowtide.runtime.requests import noting_refusal
 from rowtide.runtime.stage import Sealed
 from rowtide.runtime.workers import Worker
 
@@ -216,5 +217,8 @@ class _Lane:
         elif isinstance(item, Reading):
             assert self._circuit
             self._circuit.note(self._worker.name, item)
-        elif (handover := self._worker.stage.write(item)) and self._circuit:
-            self._circuit.step(handover)
+        else:
+            with noting_refusal(item):
+                handover = self._worker.stage.write(item)
+            if handover and self._circuit:
+                self._circuit.step(handover)

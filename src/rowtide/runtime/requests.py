@@ -10,11 +10,13 @@ import json
 import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 
-from rowtide.core.errors import StateError
+from rowtide.core.errors import DataError, RowtideError, StateError
+from rowtide.core.events import CopyBegin, CopyReason, Event
 from rowtide.core.requests import RefusedError, Request, offer
 from rowtide.core.source import Reader
 from rowtide.core.tables import TableId
@@ -80,6 +82,26 @@ def withdraw(store: Store, letter: Letter) -> None:
     store.delete(letter.key)
 
 
+class CopyRefusedError(DataError):
+    """A step cannot take a table's rows again. If the copy was only asked for, the job can do without."""
+
+    def __init__(self, table: TableId, cause: DataError) -> None:
+        super().__init__(
+            cause.message, cause.fix, location=cause.location, option=cause.option, code=cause.code
+        )
+        self.table = table
+
+
+@contextmanager
+def noting_refusal(event: Event) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if isinstance(event, CopyBegin) and event.reason is CopyReason.RESYNC:
+            raise CopyRefusedError(event.table.id, error) from error
+        raise
+
+
 class Mailbox:
     """The coordinator's side. Any thread may read `letters`."""
 
@@ -99,6 +121,17 @@ class Mailbox:
         self._look_at = 0
         self.look(committed)
 
+    def refuse_copy(self, error: CopyRefusedError) -> bool:
+        """Whether a request may have caused the copy. The job then starts over from its checkpoint."""
+        causes = [letter for letter in self.letters if letter.request.table == error.table]
+        for letter in causes:
+            self._refuse(letter, _explained(error))
+        return bool(causes)
+
+    def _refuse(self, letter: Letter, refusal: str) -> None:
+        log.warning("A request for a %s is refused. %s", letter.request.kind, refusal)
+        _write(self._store, replace(letter, refusal=refusal))
+
     def _settle(self, letter: Letter, committed: Checkpoint) -> bool:
         if letter.run > committed.run:  # it is for the copy that is about to fence this one
             return True
@@ -110,8 +143,7 @@ class Mailbox:
         if letter.id not in answers:
             return False
         if refusal := answers[letter.id]:
-            log.warning("A request for a %s is refused. %s", letter.request.kind, refusal)
-            _write(self._store, replace(letter, refusal=refusal))
+            self._refuse(letter, refusal)
         else:
             withdraw(self._store, letter)
         return True
@@ -137,7 +169,7 @@ class Inbox:
                 offer(reader, letter.request)
                 self._offered[letter.id] = None
             except RefusedError as error:
-                self._offered[letter.id] = f"{error.message} {error.fix}".strip()
+                self._offered[letter.id] = _explained(error)
 
     def after_read(self) -> bool:
         """Whether the read, which has ended well, answered any request."""
@@ -149,6 +181,10 @@ class Inbox:
         unsettled = {letter.id for letter in self._mailbox.letters}
         self._answers = {name: answer for name, answer in self._answers.items() if name in unsettled}
         return {ANSWERS: json.dumps(self._answers).encode()} if self._answers else {}
+
+
+def _explained(error: RowtideError) -> str:
+    return f"{error.message} {error.fix}".strip()
 
 
 def _decode_answers(data: bytes | None) -> dict[str, str | None]:

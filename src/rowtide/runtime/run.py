@@ -13,6 +13,7 @@ from rowtide.runtime.checkpoint_log import CheckpointLog, FencedError
 from rowtide.runtime.coordinator import Coordinator
 from rowtide.runtime.edits import compare_with_state
 from rowtide.runtime.progress import Progress
+from rowtide.runtime.requests import CopyRefusedError
 from rowtide.runtime.retry import Backoff, persist
 from rowtide.runtime.store import Store, at_once
 
@@ -42,6 +43,9 @@ def run_job(
             try:
                 coordinator.run()
                 return coordinator.stored
+            except CopyRefusedError as error:
+                if not coordinator.mailbox.refuse_copy(error):
+                    raise
             except TransientError as error:
                 if coordinator.stored.epoch != began_at:
                     backoff.reset()

@@ -10,6 +10,7 @@ from tests.conftest import Database
 from tests.servers.mysql import GTID, MySqlServer
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)"
+HEALING = {"lost-position.policy": "resync"}
 SERVERS = [("8.4",), ("8.4", *GTID), ("5.7",), ("mariadb",)]
 
 
@@ -137,6 +138,17 @@ def test_a_quiet_job_keeps_up_with_the_log_but_a_gap_is_reported(server, new_dat
         with pytest.raises(StateError, match=r"cannot send its binary log.*--fresh"):
             reading.catch_up()
 
+        database.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD n INT DEFAULT 7; CREATE TABLE u LIKE t")
+        reading.options = HEALING
+        reading.catch_up().assert_mirrors()
+        database.sql("INSERT INTO u VALUES (1, 1); UPDATE t SET n = 8")
+        reading.catch_up().assert_mirrors()
+        assert (reading.copies(), reading.copies("u"), reading.rows("u")) == (
+            ["first", "resync"],
+            ["first"],
+            [(1, 1)],
+        )
+
 
 def test_a_log_that_was_reset_is_not_taken_for_the_old_one(new_database, tap):
     with MySqlServer("8.4") as server:
@@ -150,6 +162,9 @@ def test_a_log_that_was_reset_is_not_taken_for_the_old_one(new_database, tap):
         database.sql(TABLE)
         with pytest.raises(StateError, match="has been reset"):
             reading.catch_up()
+        database.sql("UPDATE t SET id = 2")
+        reading.options = HEALING
+        assert reading.catch_up().rows() == [(2,)]
 
 
 def replicate(primary, replica):

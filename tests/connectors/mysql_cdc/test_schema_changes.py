@@ -130,6 +130,18 @@ def test_a_table_that_is_added_to_the_job_is_copied_alone(mysql, tap):
     assert reading.copies() == ["first"]
 
 
+def test_a_table_that_is_taken_out_of_the_job_is_left_alone_until_it_is_put_back(mysql, tap):
+    mysql.sql(f"{TABLE}; CREATE TABLE u LIKE t; INSERT INTO u VALUES (5, 5)")
+    reading = tap(mysql).catch_up()
+    mysql.sql("UPDATE u SET id = 6; ALTER TABLE u ADD m INT; UPDATE t SET n = 0")
+    reading.options = {"table-pattern": rf"{mysql.name}\.t"}
+    assert reading.catch_up().rows("u") == [(5, 5)]
+    reading.assert_mirrors()
+    reading.options = {}
+    reading.catch_up().assert_mirrors("u")
+    assert (reading.copies(), reading.copies("u")) == (["first"], ["first", "resync"])
+
+
 def test_cascades_are_warned_of(mysql, tap, caplog):
     mysql.sql(
         f"{TABLE}; CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) "

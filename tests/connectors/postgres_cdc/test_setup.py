@@ -10,6 +10,7 @@ from rowtide.core.errors import JobError, SetupError, Severity, StateError, Tran
 from rowtide.core.source import SourceContext
 from tests.connectors.postgres_cdc.tap import AWKWARD_SERVER, source_for
 
+HEALING = {"lost-position.policy": "resync"}
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)"
 ADMINS = {"publication.name": "theirs", "slot.name": "theirs"}
 
@@ -101,6 +102,7 @@ def test_only_the_selected_tables_are_published(postgres, taps):
     postgres.sql("DELETE FROM t; INSERT INTO t VALUES (2, 2)")
     tap.options = {"table-pattern": r".*\.[tu]"}
     tap.catch_up().assert_mirrors()
+    assert (tap.copies(), tap.copies("u")) == (["first", "resync"], ["first"])
 
 
 def test_an_account_that_owns_nothing_reads_an_administrators_slot(postgres, taps):
@@ -187,11 +189,17 @@ def test_the_slot_advances_only_when_told_and_also_when_the_tables_are_quiet(pos
         (["DROP PUBLICATION {0}"], "publication .* is gone"),
     ],
 )
-def test_a_lost_slot_stops_the_job_until_it_starts_afresh(postgres, tap, taps, statements, problem):
+def test_a_lost_slot_stops_the_job_until_it_heals_or_starts_afresh(postgres, tap, taps, statements, problem):
     for statement in statements:
         postgres.sql(statement.format(tap.state.position["slot"]))
     with pytest.raises(StateError, match=f"{problem}.*--fresh"):
         tap.open()
+    postgres.sql("DELETE FROM t WHERE id = 1; ALTER TABLE t DROP a; INSERT INTO t VALUES (3, 3)")
+    tap.options = HEALING
+    tap.catch_up().assert_mirrors()
+    postgres.sql("UPDATE t SET n = 9")
+    tap.catch_up().assert_mirrors()
+    assert tap.copies() == ["first", "resync"]
     taps(postgres).catch_up().assert_mirrors()
 
 
@@ -204,6 +212,9 @@ def test_an_invalidated_slot_stops_the_job(postgres_servers, new_postgres_databa
     assert errors(source_for(database)) == ["slot-lost"]
     with pytest.raises(StateError, match="invalidated"):
         tap.open()
+    tap.options = HEALING
+    assert errors(source_for(database, HEALING)) == []
+    tap.catch_up().assert_mirrors()
     taps(database).catch_up().assert_mirrors()
 
 

@@ -12,9 +12,10 @@ from rowtide.connectors.iceberg.definitions import define
 from rowtide.connectors.iceberg.lake import check_origins
 from rowtide.connectors.iceberg.layout import Layout, Shape
 from rowtide.connectors.iceberg.options import IcebergOptions
-from rowtide.connectors.iceberg.progress import has_markers
+from rowtide.connectors.iceberg.progress import has_markers, standing_marker
 from rowtide.connectors.iceberg.routing import Route
 from rowtide.core.errors import Finding, RowtideError, Severity
+from rowtide.core.markers import Marker
 from rowtide.core.save_modes import DataSaveMode, SchemaSaveMode
 from rowtide.core.sink import TargetPlan
 
@@ -45,6 +46,17 @@ def plan_targets(options: IcebergOptions, routes: Sequence[Route], create: bool)
     catalog = Catalog(options) if create else Catalog.existing(options)
     with closing(catalog) if catalog else nullcontext():
         return [_plan(options, catalog, each, create) for each in sharing.values()]
+
+
+def find_markers(options: IcebergOptions, ours: Marker, routes: Sequence[Route]) -> list[Marker]:
+    if (catalog := Catalog.existing(options)) is None:
+        return []
+    with closing(catalog):
+        tables = ((name, catalog.find(name)) for name in {route.name for route in routes})
+        found = (
+            standing_marker(ours, name, table.metadata, options.branch) for name, table in tables if table
+        )
+        return list(filter(None, found))
 
 
 def _plan(

@@ -69,6 +69,14 @@ def find_marker(ours: Marker, known: KnownTable, metadata: TableMetadata, branch
     return found
 
 
+def standing_marker(ours: Marker, name: TableName, metadata: TableMetadata, branch: str) -> Marker | None:
+    """Of any run. Raises if the table has lost what that run wrote."""
+    if not (text := metadata.properties.get(_MARKER + _owner(ours))):
+        return None
+    known = KnownTable(name=name, uuid=str(metadata.table_uuid))
+    return find_marker(Marker.loads(text, f"Iceberg table {name}"), known, metadata, branch)
+
+
 def dropped(name: TableName, how: str = "dropped") -> StateError:
     return StateError(
         f"Iceberg table {name} was {how} after this run of the job began to write to it.",

@@ -14,6 +14,7 @@ from rowtide.connectors.iceberg.options import KEYS, UPSERT, WRITE_PROPERTIES, I
 from rowtide.connectors.iceberg.properties import FILE_FORMAT, is_honoured
 from rowtide.connectors.iceberg.routing import Router, can_name, is_mirrored
 from rowtide.core.errors import Finding, Severity
+from rowtide.core.markers import Marker
 from rowtide.core.sink import Sink, SinkContext, Target, TargetPlan
 from rowtide.core.tables import Table
 
@@ -75,6 +76,11 @@ class IcebergSink(Sink[IcebergOptions]):
         from rowtide.connectors.iceberg.planning import plan_targets
 
         return plan_targets(self.options, [self._router.route(table) for table in tables], create)
+
+    def markers(self, ours: Marker, tables: Sequence[Table]) -> list[Marker]:
+        from rowtide.connectors.iceberg.planning import find_markers
+
+        return find_markers(self.options, ours, [self._router.route(table) for table in tables])
 
     def sample_query(self) -> str:
         routes = self._router.routes

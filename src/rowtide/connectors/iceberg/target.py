@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rowtide.connectors.iceberg.faults import explained
 from rowtide.connectors.iceberg.lake import Lake
@@ -40,11 +41,13 @@ class IcebergTarget(Target):
         # The tables take turns to come first, and so to have the whole budget for their upkeep.
         tables = deque(self._lake.known.items())
         tables.rotate(marker.epoch - 1)
+        last = next((name for name, _ in reversed(tables) if name in by_table), None)
         for name, known in tables:
             if name in by_table or marker.finished:
                 self._lake.committer(name).overlaps.outdated = outdated[name]
+                own = replace(marker, ends_epoch=marker.ends_epoch and name == last)
                 with explained(f"table {name}"):
-                    self._lake.committer(name).commit(known, by_table.get(name, []), marker)
+                    self._lake.committer(name).commit(known, by_table.get(name, []), own)
             if name in by_table:
                 self._lake.note_written(name, marker.epoch)
         for name in self._lake.known if marker.finished else ():

@@ -22,6 +22,7 @@ from rowtide.core.events import (
     TableAdded,
     Truncate,
 )
+from rowtide.core.requests import RefusedError
 from rowtide.core.source import SchemaPolicy
 from rowtide.core.tables import Table
 from rowtide.databases.copying.copier import Copier
@@ -49,6 +50,7 @@ class Capture:
         self._copier = copier
         self._make_chunks = make_chunks
         self._encoded: bytes | None = encoded_tables
+        self._digest: str | None = None
         self._known = known = KnownTables.decode(encoded_tables)
         self._schemas = ddl.Schemas(server.dialect, {}, self._selection.tracks)
         self._schemas.tables, self._schemas.databases = known.present, known.databases
@@ -67,6 +69,12 @@ class Capture:
     def state(self) -> bytes:
         self._encoded = self._encoded or self._known.encode()
         return self._encoded
+
+    def digest(self) -> str | None:
+        if self.is_waiting:
+            return None
+        self._digest = self._digest or self._known.digest(self._selection.captures)
+        return self._digest
 
     def announce(self) -> Iterator[Event]:
         """The first events of a reader."""
@@ -135,6 +143,17 @@ class Capture:
         log.warning("Copying every table again, because %s.", cause)
         for name in self._announced:
             yield from self._copy(name, CopyReason.RESYNC)
+
+    def admit_resync(self, name: TableName) -> None:
+        if name not in self._announced:
+            raise RefusedError(
+                f"Table {name} is not being followed now.", "See the job's log, and ask again."
+            )
+        self._copier.admit_resync(self._announced[name][0])
+
+    def resync(self, name: TableName) -> Iterator[Event]:
+        log.info("Table %s is copied again, as was asked.", name)
+        yield from self._copy(name, CopyReason.RESYNC)
 
     def describe_awaited(self, position: Position, end_of_log: Callable[[], Position]) -> Iterator[Event]:
         """Called between transactions."""
@@ -301,5 +320,5 @@ class Capture:
         return self._make_chunks(*self._announced[name])
 
     def _changed(self) -> None:
-        self._encoded = None
+        self._encoded = self._digest = None
         self._decoders.clear()

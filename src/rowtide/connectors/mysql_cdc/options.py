@@ -13,6 +13,7 @@ from rowtide.core.source import SourceOptions
 from rowtide.databases.cdc_options import (
     INAPPLICABLE,
     KEY_CHUNKS,
+    LostPosition,
     RowFormat,
     StartupMode,
     from_flink_spelling,
@@ -82,6 +83,11 @@ class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
     stop_offset: int | None = option(
         "stop.specific-offset.pos", default=None, ge=4, doc="Transactions that end after this are left out."
     )
+    lost_position: LostPosition = option(
+        "lost-position.policy",
+        default=LostPosition.FAIL,
+        doc="If the log was purged or reset past the job's position: `fail`, or `resync` every table.",
+    )
     server_id: int | None = option(
         "server-id",
         default=None,
@@ -145,4 +151,10 @@ class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
             if (mode == needy_mode) != is_given:
                 message = f"`{name} = {needy_mode}` and {needed} only work together."
                 raise JobError(message, "Give both or neither.", option=name, code="bad-option")
+        if self.lost_position is LostPosition.RESYNC and stop is not StopMode.NEVER:
+            message = (
+                "A resync copies the tables as they are now, which may be past where the job is to stop."
+            )
+            fix = "Remove `lost-position.policy` or `stop.mode`."
+            raise JobError(message, fix, option="lost-position.policy", code="bad-option")
         return self

@@ -16,6 +16,7 @@ from rowtide.connectors.mysql_cdc.server import Server
 from rowtide.connectors.mysql_cdc.startup import first_state, resumed_state
 from rowtide.connectors.mysql_cdc.state import State
 from rowtide.core.events import Event
+from rowtide.core.requests import RESYNC, RefusedError, Request
 from rowtide.core.source import Reader, ReaderState, SourceContext
 from rowtide.core.tables import Table
 from rowtide.databases.cdc_options import StartupMode
@@ -28,7 +29,7 @@ from rowtide.databases.mysql.binlog.position import Position
 from rowtide.databases.mysql.binlog.transactions import Transactions
 from rowtide.databases.mysql.chunks import MySqlChunks, Sessions
 from rowtide.databases.mysql.connection import Connection
-from rowtide.databases.mysql.definitions import TableDefinition
+from rowtide.databases.mysql.definitions import TableDefinition, TableName
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,7 @@ class MySqlCdcReader(Reader):
         wants_places = not context.metadata.isdisjoint(PLACE_KEYS)
         self._contents = Contents(Places(lambda: dump.file) if wants_places else None)
         self._has_announced = False
+        self._resyncs: set[TableName] = set()
         self._pinged_at = time.monotonic()
 
     def read(self) -> Iterator[Event]:
@@ -73,6 +75,8 @@ class MySqlCdcReader(Reader):
             yield from self._capture.announce()
             self._has_announced = True
         else:
+            while self._resyncs:
+                yield from self._capture.resync(self._resyncs.pop())
             yield from self._read_log()
             while not self._log.is_resumable:
                 yield from self._read_log()
@@ -80,6 +84,14 @@ class MySqlCdcReader(Reader):
         yield from self._capture.describe_awaited(position, lambda: self._marks.end(position))
         yield from self._copier.advance(position)
         self._take_stock(position)
+
+    def take(self, request: Request) -> None:
+        if request.kind != RESYNC:
+            raise RefusedError(f"MySQL-CDC knows no request for a {request.kind}.", "Upgrade Rowtide.")
+        name = TableName(request.table.database or "", request.table.name)
+        self._capture.admit_resync(name)
+        self._resyncs.add(name)
+        self.caught_up = False
 
     def state(self) -> ReaderState:
         return self._state.encode()
@@ -118,6 +130,7 @@ class MySqlCdcReader(Reader):
             tables=self._capture.state(),
             copies=self._copier.state(),
             prepared=dict(self._log.prepared),
+            digest=self._capture.digest(),
         )
         if self._log.is_at_end:
             self.lag = 0

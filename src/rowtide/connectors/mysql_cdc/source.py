@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions, StopMode
 from rowtide.connectors.mysql_cdc.selection import Selection
@@ -65,6 +66,14 @@ class MySqlCdcSource(Source[MySqlCdcOptions]):
                 except SetupError as error:
                     yield error.finding
         oldest_file(self._address)  # raises without the right to read the log
+
+    def recover(self, split: str, position: Any) -> ReaderState:
+        from rowtide.connectors.mysql_cdc.startup import recovered_state
+        from rowtide.databases.mysql.binlog.marks import Marks
+
+        with Connection(self._address) as connection:
+            marks = Marks(connection, self.options.settling_time_ms / 1000)
+            return recovered_state(Server(connection, self.options), marks, position).encode()
 
     def open(self, split: str, state: ReaderState | None, context: SourceContext) -> Reader:
         from rowtide.connectors.mysql_cdc.reader import MySqlCdcReader

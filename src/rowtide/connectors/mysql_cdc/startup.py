@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 from rowtide.connectors.mysql_cdc.options import StopMode
 from rowtide.connectors.mysql_cdc.server import Server, require_key
-from rowtide.connectors.mysql_cdc.state import KnownTables, State
+from rowtide.connectors.mysql_cdc.state import KnownTables, State, require_readable
 from rowtide.core.errors import JobError, SetupError, TransientError
 from rowtide.core.events import CopyReason
-from rowtide.databases.cdc_options import StartupMode
+from rowtide.core.recovery import UnrecoverableError, require_same_tables
+from rowtide.databases.cdc_options import LostPosition, StartupMode
 from rowtide.databases.mysql import catalog
 from rowtide.databases.mysql.binlog import survey
 from rowtide.databases.mysql.binlog.contents import Contents, Query, TableRows
@@ -60,16 +62,76 @@ def first_state(server: Server, marks: Marks) -> State:
 
 
 def resumed_state(server: Server, marks: Marks, state: State) -> State:
-    """Raises if this server's log does not go on from the stored position."""
+    """Raises if this server's log does not go on from the stored position, unless the job heals that."""
+    if state.server != server.settings.server:
+        state = _after_failover(server, marks, state)
+    heals = server.options.lost_position is LostPosition.RESYNC
+    try:
+        _require_same_log(server, state.position)
+        if heals:  # otherwise the first read finds it out
+            _require_kept(server, state.position)
+    except PositionLostError as error:
+        if not heals:
+            raise
+        log.warning("%s Every table will be copied again.", error.message)
+        return _after_gap(server, marks, state)
+    return state
+
+
+def recovered_state(server: Server, marks: Marks, stored: Mapping[str, Any]) -> State:
+    """From a position alone. Today's definitions stand in for its own, if the log bears them out."""
+    require_readable(stored)
+    tables = KnownTables(
+        server.selection.fingerprint, catalog.database_collations(server.connection), server.describe_all()
+    )
+    state = State(stored["server"], Position.from_json(stored), b"")
+    if state.server != server.settings.server:
+        state = _after_failover(server, marks, state)
+    _require_same_log(server, state.position)
+    for name in _redefined_since(server, state.position):
+        tables.present.pop(name, None)
+        if server.selection.captures(name):
+            raise UnrecoverableError(f"since their last commit, {name} has been redefined")
+    require_same_tables(stored, tables.digest(server.selection.captures))
+    return replace(state, tables=tables.encode())
+
+
+def _require_same_log(server: Server, position: Position) -> None:
+    address = server.connection.address
+    namesake = survey.open_file(address, position.file) if position.file_time else None
+    if namesake and namesake.file_time != position.file_time:
+        raise PositionLostError(
+            f"The binary log of MySQL at {address} has been reset since it was read up to {position}.",
+            "Run with --fresh, or with `lost-position.policy = resync`, to copy the tables again.",
+        )
+
+
+def _require_kept(server: Server, position: Position) -> None:
+    with Dump(server.connection.address, position) as dump:
+        for _ in dump:
+            if dump.file_time is not None:
+                return
+
+
+def _after_gap(server: Server, marks: Marks, state: State) -> State:
+    """The gap may hide DDL too, so each table leaves, and comes back as the server describes it."""
+    start, known = marks.now(), KnownTables.decode(state.tables)
+    departed = known.departed if known.is_new else known.departed | known.present
+    tables = KnownTables(
+        server.selection.fingerprint,
+        catalog.database_collations(server.connection),
+        {},
+        departed,
+        {
+            name: CopyReason.RESYNC if name in departed else CopyReason.FIRST
+            for name in server.captured_names()
+        },
+    )
+    return State(state.server, start, tables.encode(), copies=state.copies)
+
+
+def _after_failover(server: Server, marks: Marks, state: State) -> State:
     address, position = server.connection.address, state.position
-    if state.server == server.settings.server:
-        namesake = survey.open_file(address, position.file) if position.file_time else None
-        if namesake and namesake.file_time != position.file_time:
-            raise PositionLostError(
-                f"The binary log of MySQL at {address} has been reset since it was read up to {position}.",
-                "Run with --fresh to copy the tables again.",
-            )
-        return state
     if (
         position.gtids is None
         or state.stop_at

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rowtide.core import recovery
 from rowtide.core.errors import StateError
 from rowtide.core.events import CopyReason
 from rowtide.core.source import ReaderState
@@ -35,6 +36,13 @@ class KnownTables:
     is_new: bool = False
     """Whether the run has yet to begin the copies of its first tables."""
 
+    def digest(self, captures: Callable[[TableName], bool]) -> str:
+        """Of what a definition from the log and one from the server are sure to agree on."""
+        columns = {
+            str(name): [c.name for c in each.columns] for name, each in self.present.items() if captures(name)
+        }
+        return recovery.digest(columns)
+
     def encode(self) -> bytes:
         stored = {
             "selection": self.selection,
@@ -60,6 +68,11 @@ class KnownTables:
         )
 
 
+def require_readable(position: Mapping[str, Any]) -> None:
+    if position["version"] > FORMAT_VERSION:
+        raise StateError("The position of MySQL-CDC was stored by a newer release.", "Upgrade Rowtide.")
+
+
 @dataclass(frozen=True)
 class State:
     server: str
@@ -69,11 +82,15 @@ class State:
     stop_at: Position | None = None
     copies: Mapping[str, Any] = field(default_factory=dict)
     prepared: Mapping[str, bytes] = field(default_factory=dict)
+    digest: str | None = None
+    """Of the captured tables, unless one of them is awaited."""
 
     def encode(self) -> ReaderState:
         position = {"version": FORMAT_VERSION, "server": self.server, **self.position.to_json()}
         if self.stop_at:
             position["stop_at"] = self.stop_at.to_json()
+        if self.digest and not (self.copies or self.prepared):
+            position[recovery.AT_REST] = self.digest
         attachments = {"tables": self.tables, **{_XA + xid: events for xid, events in self.prepared.items()}}
         if self.copies:
             attachments["copies"] = json.dumps(self.copies).encode()
@@ -82,8 +99,7 @@ class State:
     @classmethod
     def decode(cls, state: ReaderState) -> State:
         position, attachments = state.position, state.attachments
-        if position["version"] > FORMAT_VERSION:
-            raise StateError("The position of MySQL-CDC was stored by a newer release.", "Upgrade Rowtide.")
+        require_readable(position)
         return cls(
             position["server"],
             Position.from_json(position),
@@ -91,4 +107,5 @@ class State:
             Position.from_json(position["stop_at"]) if "stop_at" in position else None,
             json.loads(attachments.get("copies", b"{}")),
             {key.removeprefix(_XA): events for key, events in attachments.items() if key.startswith(_XA)},
+            position.get(recovery.AT_REST),
         )

@@ -14,6 +14,7 @@ from rowtide.databases.cdc_options import (
     BULK_CHUNKS,
     INAPPLICABLE,
     KEY_CHUNKS,
+    LostPosition,
     RowFormat,
     StartupMode,
     from_flink_spelling,
@@ -151,6 +152,11 @@ class PostgresCdcOptions(SourceOptions):
         doc="For `timestamp`: milliseconds since 1970.",
     )
     stop_mode: StopMode = option("stop.mode", default=StopMode.NEVER, doc="The log is followed without end.")
+    lost_position: LostPosition = option(
+        "lost-position.policy",
+        default=LostPosition.FAIL,
+        doc="If the slot has lost the job's position: `fail`, or make it anew and `resync` every table.",
+    )
     chunk_rows: int | None = option(
         "snapshot.split.size",
         "scan.incremental.snapshot.chunk.size",

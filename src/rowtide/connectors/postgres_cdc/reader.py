@@ -21,8 +21,9 @@ from rowtide.connectors.postgres_cdc.state import State
 from rowtide.connectors.postgres_cdc.tables import KnownTables
 from rowtide.connectors.postgres_cdc.watch import CatalogWatch
 from rowtide.core.events import Event
+from rowtide.core.requests import RESYNC, RefusedError, Request
 from rowtide.core.source import Reader, ReaderState, SourceContext
-from rowtide.core.tables import Table
+from rowtide.core.tables import Table, TableId
 from rowtide.databases.copying.copier import Copier
 from rowtide.databases.postgres.replication.messages import Piece, Rows, Truncation, parse_lsn
 from rowtide.databases.postgres.sessions import Sessions
@@ -36,9 +37,14 @@ class PostgresCdcReader(Reader):
         """Closes `database` with itself."""
         self._database, options = database, database.options
         self._has_announced = self._has_adopted = False
+        self._resyncs: set[TableId] = set()
         with ExitStack() as resources:
             resources.enter_context(closing(database))
-            state = resumed_state(database, State.decode(stored)) if stored else first_state(database)
+            state = (
+                resumed_state(database, State.decode(stored))
+                if stored
+                else first_state(database, options.startup_mode)
+            )
             self._state, self._unfit = state, unfit_values(options, context)
             [(server_time,)] = database.connection.query(
                 "SELECT extract(epoch FROM clock_timestamp())::float8"
@@ -61,6 +67,8 @@ class PostgresCdcReader(Reader):
         if not self._has_announced:
             yield from self._tables.announce()
             self._has_announced, position = True, self._state.lsn
+        while self._resyncs:
+            yield from self._tables.resync(self._resyncs.pop())
         while position is None:
             with explaining_faults(self._database):
                 piece = self._log.read(_COPYING_WAIT_S if self._copier.is_busy else _IDLE_WAIT_S)
@@ -72,6 +80,13 @@ class PostgresCdcReader(Reader):
         yield from self._owed.advance(position)
         yield from self._copier.advance(Lsn(position))
         self._take_stock(position)
+
+    def take(self, request: Request) -> None:
+        if request.kind != RESYNC:
+            raise RefusedError(f"Postgres-CDC knows no request for a {request.kind}.", "Upgrade Rowtide.")
+        self._tables.admit_resync(request.table)
+        self._resyncs.add(request.table)
+        self.caught_up = False
 
     def state(self) -> ReaderState:
         return self._state.encode()
@@ -108,6 +123,7 @@ class PostgresCdcReader(Reader):
             replayed=self._tables.replayed,
             unseen=self._marks.unseen(),
             copies=self._copier.state(),
+            digest=self._tables.digest(),
         )
         if not (self._copier.is_busy or self._owed.is_waiting):
             self._sessions.release()

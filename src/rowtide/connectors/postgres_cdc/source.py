@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 from rowtide.connectors.postgres_cdc.database import Database, together
 from rowtide.connectors.postgres_cdc.options import OutputPlugin, PostgresCdcOptions
@@ -12,7 +13,7 @@ from rowtide.connectors.postgres_cdc.slot import own_name
 from rowtide.core.errors import Finding, SetupError, Severity
 from rowtide.core.source import Holding, Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
-from rowtide.databases.cdc_options import start_advice
+from rowtide.databases.cdc_options import LostPosition, start_advice
 from rowtide.databases.postgres.connection import Connection
 from rowtide.databases.relations import double_quoted
 
@@ -65,6 +66,12 @@ class PostgresCdcSource(Source[PostgresCdcOptions]):
         database = Database(self.options, split, context.job, self.step_id)
         return (PostgresCdcReader if self.endless else SnapshotReader)(database, state, context)
 
+    def recover(self, split: str, position: Any) -> ReaderState:
+        from rowtide.connectors.postgres_cdc.startup import recovered_state
+
+        with closing(Database(self.options, split, self.job_name, self.step_id)) as database:
+            return recovered_state(database, position).encode()
+
     def advise(self, *, connect: bool) -> Iterator[Finding]:
         for name in self._address.ignored_parameters:
             message, location = f'The URL parameter "{name}" is ignored.', self.options.location_of("url")
@@ -115,9 +122,13 @@ class PostgresCdcSource(Source[PostgresCdcOptions]):
             yield from (each.finding for each in database.setup_problems())
             if slot and slot.is_lost:
                 message = f"The server has invalidated the slot {slot.name}."
-                yield Finding(
-                    "slot-lost", Severity.ERROR, message, "Run with --fresh to copy the tables again."
-                )
+                if self.options.lost_position is LostPosition.RESYNC and database.owns_slot():
+                    yield Finding(
+                        "slot-lost", Severity.WARNING, f"{message} The tables will be copied again."
+                    )
+                else:
+                    fix = "Run with --fresh to copy the tables again."
+                    yield Finding("slot-lost", Severity.ERROR, message, fix)
             if database.plugin is OutputPlugin.TEST_DECODING and slot is None:
                 message = f"The log of {self._address} is read with test_decoding, which comes with contrib."
                 yield Finding(

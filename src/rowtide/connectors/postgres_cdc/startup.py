@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +16,30 @@ from rowtide.connectors.postgres_cdc.log import open_log
 from rowtide.connectors.postgres_cdc.marks import end_of_log
 from rowtide.connectors.postgres_cdc.publication import comment_statement
 from rowtide.connectors.postgres_cdc.slot import Slot
-from rowtide.connectors.postgres_cdc.state import State, Tracked, encode_tables
+from rowtide.connectors.postgres_cdc.state import (
+    State,
+    Tracked,
+    decode_tables,
+    digest_of,
+    encode_tables,
+    require_readable,
+)
 from rowtide.core.errors import SetupError, StateError
 from rowtide.core.events import CopyReason
-from rowtide.databases.cdc_options import StartupMode
+from rowtide.core.recovery import require_same_tables
+from rowtide.databases.cdc_options import LostPosition, StartupMode
 from rowtide.databases.postgres.replication.messages import format_lsn, parse_lsn
 
+log = logging.getLogger(__name__)
+
 _START_AFRESH = "Run with --fresh to copy the tables again."
+_HEAL = "Run with --fresh, or with `lost-position.policy = resync`, to copy the tables again."
 
 
-def first_state(database: Database) -> State:
+def first_state(database: Database, mode: StartupMode) -> State:
     if problems := list(database.setup_problems()):
         raise together(problems)
-    mode, survey = database.options.startup_mode, database.first_survey()
+    survey = database.first_survey()
     publication = survey.publication
     slot = database.slots.find_idle(database.slot_name)
     publication_name = publication.name if publication else None
@@ -68,6 +83,41 @@ def first_state(database: Database) -> State:
 
 
 def resumed_state(database: Database, state: State) -> State:
+    try:
+        _require_kept(database, state)
+    except StateError as error:
+        if error.code != "slot-lost" or database.options.lost_position is LostPosition.FAIL:
+            raise
+        log.warning("%s Every table will be copied again.", error.message)
+        # Each table leaves, and so comes back with a copy, as the catalog then describes it.
+        tables = (replace(each, is_present=False, copied_at=None) for each in decode_tables(state.tables))
+        start = first_state(database, StartupMode.LATEST)
+        return replace(start, tables=encode_tables(tables), copies=state.copies)
+    return state
+
+
+def recovered_state(database: Database, stored: Mapping[str, Any]) -> State:
+    """From a position alone, if the catalog has not changed since."""
+    require_readable(stored)
+    definitions = database.survey(lambda table: False).definitions.values()
+    require_same_tables(stored, digest_of(definitions))
+    lsn, slot = parse_lsn(stored["lsn"]), database.slots.find_idle(stored["slot"])
+    if slot and slot.confirmed > lsn:  # epochs with no rows move the slot, and leave no marker
+        log.warning(
+            "The slot %s has moved on from %s to %s, as it does while the tables are quiet. If instead it "
+            "was made anew, or a target was restored from a backup, changes are missing: run with --fresh.",
+            slot.name,
+            stored["lsn"],
+            format_lsn(slot.confirmed),
+        )
+        lsn = slot.confirmed
+    tables = encode_tables(Tracked.new(each, None) for each in definitions)
+    state = State(stored["slot"], stored["publication"], lsn, tables)
+    _require_kept(database, state)
+    return state
+
+
+def _require_kept(database: Database, state: State) -> None:
     at, slot = format_lsn(state.lsn), database.slots.find_idle(state.slot)
     if slot is None or slot.database != database.name:
         problem = "is gone"
@@ -85,7 +135,7 @@ def resumed_state(database: Database, state: State) -> State:
         message = (
             f"The replication slot {state.slot} of {database.name} {problem}. Changes after {at} are lost."
         )
-        raise StateError(message, _START_AFRESH, code="slot-lost")
+        raise StateError(message, _HEAL, code="slot-lost")
     publication = database.publication()
     if (database.slot_name, publication and publication.name) != (state.slot, state.publication):
         raise StateError(
@@ -95,8 +145,7 @@ def resumed_state(database: Database, state: State) -> State:
         )
     if publication and not publication.exists:
         message = f"The publication {publication.name} of {database.name} is gone, so its log cannot be read."
-        raise StateError(message, _START_AFRESH, code="slot-lost")
-    return state
+        raise StateError(message, _HEAL, code="slot-lost")
 
 
 def _past_position(database: Database, slot: Slot) -> int:

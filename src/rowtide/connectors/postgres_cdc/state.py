@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowtide.connectors.postgres_cdc.definitions import Definition
+from rowtide.core import recovery
 from rowtide.core.errors import StateError
 from rowtide.core.events import CopyReason
 from rowtide.core.source import ReaderState
@@ -60,6 +61,10 @@ def decode_tables(data: bytes) -> list[Tracked]:
     return list(map(decode, json.loads(data)))
 
 
+def digest_of(definitions: Iterable[Definition]) -> str:
+    return recovery.digest({str(each.name): each.to_json() for each in definitions})
+
+
 def require_readable(position: Mapping[str, Any]) -> None:
     if position["version"] > FORMAT_VERSION:
         raise StateError("The position of Postgres-CDC was stored by a newer release.", "Upgrade Rowtide.")
@@ -76,6 +81,8 @@ class State:
     """The tables that a start in the past reads with no copy, until the log reaches the present."""
     unseen: Sequence[Sequence[int]] = ()
     copies: Mapping[str, Any] = field(default_factory=dict)
+    digest: str | None = None
+    """Of the tables' definitions, unless something is still to be done about one of them."""
 
     def encode(self) -> ReaderState:
         position = {
@@ -84,6 +91,8 @@ class State:
             "publication": self.publication,
             "lsn": format_lsn(self.lsn),
         }
+        if self.digest and not (self.copies or self.replayed):
+            position[recovery.AT_REST] = self.digest
         parts = {"replayed": self.replayed, "unseen": self.unseen, "copies": self.copies}
         attachments = {name: json.dumps(part).encode() for name, part in parts.items() if part}
         return ReaderState(position, {"tables": self.tables, **attachments})
@@ -94,4 +103,5 @@ class State:
         require_readable(position)
         tables = attachments.pop("tables")
         parts = {name: json.loads(part) for name, part in attachments.items()}
+        parts["digest"] = position.get(recovery.AT_REST)
         return cls(position["slot"], position["publication"], parse_lsn(position["lsn"]), tables, **parts)

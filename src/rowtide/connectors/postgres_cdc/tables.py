@@ -9,9 +9,10 @@ from rowtide.connectors.postgres_cdc.database import Database
 from rowtide.connectors.postgres_cdc.definitions import Definition
 from rowtide.connectors.postgres_cdc.differences import reason_to_copy
 from rowtide.connectors.postgres_cdc.marks import Lsn
-from rowtide.connectors.postgres_cdc.state import Tracked, decode_tables, encode_tables
+from rowtide.connectors.postgres_cdc.state import Tracked, decode_tables, digest_of, encode_tables
 from rowtide.connectors.postgres_cdc.survey import Survey
 from rowtide.core.events import CopyReason, Event, SchemaChange, TableAdded
+from rowtide.core.requests import RefusedError
 from rowtide.core.source import SchemaPolicy
 from rowtide.core.tables import Table, TableId
 from rowtide.core.types import column_widens
@@ -32,6 +33,7 @@ class KnownTables:
     ) -> None:
         self._database, self._copier, self._make_chunks = database, copier, make_chunks
         self._encoded: bytes | None = encoded
+        self._digest: str | None = None
         self._tracked = {each.definition.name: each for each in decode_tables(encoded)}
         self._tables: dict[TableId, Table] = {}
         self._by_oid: dict[int, Tracked] | None = None
@@ -43,8 +45,14 @@ class KnownTables:
         self._encoded = self._encoded or encode_tables(self._tracked.values())
         return self._encoded
 
+    def digest(self) -> str | None:
+        if self._digest is None:
+            is_busy = any(each.owed or each.copied_at for each in self.present())
+            self._digest = "" if is_busy else digest_of(each.definition for each in self.present())
+        return self._digest or None
+
     def changed(self) -> None:
-        self._encoded = self._by_oid = self._by_name = None
+        self._encoded = self._digest = self._by_oid = self._by_name = None
 
     def present(self) -> list[Tracked]:
         return [each for each in self._tracked.values() if each.is_present]
@@ -102,6 +110,21 @@ class KnownTables:
         tracked.owed, tracked.writers = tracked.owed or CopyReason.RESYNC, None
         self._copier.suspend(self.table(tracked))
         self.changed()
+
+    def admit_resync(self, name: TableId) -> None:
+        tracked = self._tracked.get(name)
+        if tracked is None or not tracked.is_present:
+            raise RefusedError(
+                f"Table {name} is not being followed now.", "See the job's log, and ask again."
+            )
+        if tracked.owed:
+            raise RefusedError(f"A copy of {name} is about to begin anyway.")
+        self._copier.admit_resync(self.table(tracked))
+
+    def resync(self, name: TableId) -> Iterator[Event]:
+        """The log has left nothing out, so unlike an owed copy, this one drops no change."""
+        log.info("Table %s is copied again, as was asked.", name)
+        yield from self._copier.begin(self.chunks(self._tracked[name]), CopyReason.RESYNC)
 
     def cause_of_coming_copy(self, tracked: Tracked, survey: Survey) -> str | None:
         """Why the table is sure to be copied again once the log has caught up with `survey`."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from rowtide.core.errors import TransientError
 from rowtide.core.events import Changes, CopyBegin, CopyEnd, CopyReason, Event
+from rowtide.core.requests import RefusedError, require_key_to_resync
 from rowtide.core.tables import Table
 from rowtide.databases.copying.protocols import Chunks, LogMarks, OutdatedError, P, ReadMark
 from rowtide.databases.copying.recent import RecentChanges
@@ -46,6 +47,12 @@ class Copier(Generic[P]):
 
     def is_copying(self, table: Table) -> bool:
         return str(table.id) in self._copies
+
+    def admit_resync(self, table: Table) -> None:
+        """Raises if a request to copy the table again cannot be met."""
+        require_key_to_resync(table)
+        if (copy := self._copies.get(str(table.id))) and copy.reason is CopyReason.FIRST:
+            raise RefusedError(f"The first copy of {table.id} has not ended.", "Ask again when it has.")
 
     def outrun(self) -> list[Table]:
         """The tables whose rows change keys so often that a copy in chunks may never end."""

@@ -51,6 +51,13 @@ class Ledger:
             dialect.execute(statement)
         self.exists = True
 
+    def first_marker(self) -> Marker | None:
+        """The first writer's, which commits last. It has positions only once the epoch is whole."""
+        if f"{_MARKER}0" not in self._entries:
+            return None
+        found = Marker.loads(json.dumps(self._entries[f"{_MARKER}0"][1].get("marker")), str(self.name))
+        return replace(found, ends_epoch=found.ends_epoch and bool(found.positions))
+
     def rounds_done(self, marker: Marker) -> dict[int, int]:
         """By writer, how far this epoch has come. Raises if the target is ahead of the job's state."""
         done = {}

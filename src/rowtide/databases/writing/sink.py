@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rowtide.core.errors import Finding, Severity
+from rowtide.core.markers import Marker
 from rowtide.core.plugins import OptionsT
 from rowtide.core.sink import Sink, SinkContext, Target, TargetPlan
 from rowtide.core.tables import Contents, Table
@@ -62,6 +64,13 @@ class SqlSink(Sink[OptionsT]):
         if self.router.settings.custom:
             return None
         return plan_targets(self.connect, self.router, tables, create=create)
+
+    def markers(self, ours: Marker, tables: Sequence[Table]) -> list[Marker]:
+        from rowtide.databases.writing.ledger import Ledger
+
+        with closing(self.connect()) as dialect:
+            found = Ledger(dialect, self.router.own_schema or dialect.own_schema(), ours).first_marker()
+        return [found] if found else []
 
     def open(self, context: SinkContext) -> Target:
         from rowtide.databases.writing.target import SqlTarget

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 import time
 import zlib
@@ -23,6 +24,7 @@ from rowtide.databases.mysql.binlog.events import (
     EventType,
     find_events,
 )
+from rowtide.databases.mysql.binlog.gtid_events import check_tagged_gtids
 from rowtide.databases.mysql.binlog.gtids import GtidSet, GtidState
 from rowtide.databases.mysql.binlog.position import FIRST_OFFSET, Position
 from rowtide.databases.mysql.binlog.unpacking import unpack
@@ -33,6 +35,7 @@ _HEARTBEAT_NS = 250_000_000
 _QUIET_AFTER_S, _TROUBLE_AFTER_S, _SILENCE_LIMIT_S = 0.04, 2, 60
 _STOP_AT_END, _BY_GTID = 1, 4
 _FATAL_READING_LOG, _MARIADB_SAME_ID = 1236, 4052
+_FILE_NAME = re.compile(r".*\.[0-9]{1,20}")
 
 
 class PositionLostError(StateError):
@@ -92,7 +95,9 @@ class Dump:
                 block = self._take_unusual_packet()
             self._has_whole_event = self._starts_with_packet()
             self.is_quiet &= bool((block.types == EventType.HEARTBEAT).all())
-            yield from unpack(block)
+            for plain in unpack(block):
+                check_tagged_gtids(plain)
+                yield plain
             self._heard_at = time.monotonic()
 
     def __iter__(self) -> Iterator[Block]:
@@ -118,8 +123,10 @@ class Dump:
         elif event[4] == EventType.ROTATE:
             # The first one comes before the server has said whether events have checksums.
             checksums = zlib.crc32(event[:-CHECKSUM_SIZE]) == int.from_bytes(event[-CHECKSUM_SIZE:], "little")
-            self.file = event[HEADER_SIZE + 8 : -CHECKSUM_SIZE if checksums else None].decode()
-            self.file_time = None
+            name = event[HEADER_SIZE + 8 : -CHECKSUM_SIZE if checksums else None].decode(errors="replace")
+            if not _FILE_NAME.fullmatch(name):  # as when a checksum that does not match is left at its end
+                raise CorruptEventError
+            self.file, self.file_time = name, None
         elif event[4] == EventType.FORMAT_DESCRIPTION:
             self._checksums, checksums = bool(event[-CHECKSUM_SIZE - 1]), False
             self.file_time = int.from_bytes(event[:4], "little")
@@ -150,8 +157,9 @@ class Dump:
         if error.number == _FATAL_READING_LOG:
             return PositionLostError(
                 f"MySQL at {address} cannot send its binary log from {self._start}: {error.text}.",
-                "If that part has been purged, its changes are gone: run with --fresh to copy the tables "
-                "again, and keep the log for longer (binlog_expire_logs_seconds; on RDS, "
+                "If that part has been purged, its changes are gone: run with --fresh, or with "
+                "`lost-position.policy = resync`, to copy the tables again, and keep the log for longer "
+                "(binlog_expire_logs_seconds; on RDS, "
                 "CALL mysql.rds_set_configuration('binlog retention hours', 168)).",
             )
         return error
