@@ -1,5 +1,7 @@
 """Exactly what was committed comes out, however the server logs it."""
 
+import re
+
 import pytest
 
 from rowtide.core.errors import DataError
@@ -208,13 +210,26 @@ def test_checksums_may_be_switched_while_reading(new_database, tap):
         assert reading.catch_up().rows() == [(number, 0) for number in range(4)]
 
 
-def test_a_damaged_event_is_not_decoded(new_database, tap):
+def test_a_damaged_event_is_not_decoded_and_can_be_skipped(new_database, tap):
+    # By offset from the event's start: a letter of its value, the length of that value, and its type.
+    cases = [("CRC32", 38, "is corrupt"), ("NONE", 37, "cannot be read"), ("NONE", 4, "unknown type")]
     with MySqlServer("8.4") as server:
-        database = new_database(server)
-        reading = started(tap, database, "id INT PRIMARY KEY, s TEXT")
-        database.sql("INSERT INTO t VALUES (1, 'pristine'); FLUSH BINARY LOGS")
-        file = server.data / reading.state.position["file"]
-        file.write_bytes(file.read_bytes().replace(b"pristine", b"tampered"))
-        with pytest.raises(DataError, match="is corrupt"):
-            reading.catch_up()
-        assert reading.rows() == []
+        for checksum, at, message in cases:
+            database = new_database(server)
+            database.sql(f"SET GLOBAL binlog_checksum = {checksum}")
+            reading = started(tap, database, "id INT PRIMARY KEY, s TEXT")
+            inserts = "".join(f"INSERT INTO t VALUES ({key}, 'pristine'); " for key in (1, 2, 3))
+            database.sql(f"BEGIN; {inserts} COMMIT; FLUSH BINARY LOGS")
+            name = reading.state.position["file"]
+            events = database.sql(f"SHOW BINLOG EVENTS IN '{name}'")
+            first, second, _ = (event[1] for event in events if event[2] == "Write_rows")
+            data = bytearray((server.data / name).read_bytes())
+            data[second + at] = 99
+            (server.data / name).write_bytes(data)
+
+            reading.options["skip-events"] = [f"{name}:{first}"]
+            with pytest.raises(DataError, match=rf'{message}.* add "{re.escape(name)}:{second}"'):
+                reading.catch_up()
+            assert reading.rows() == []
+            reading.options["skip-events"] += [f"{name}:{second}"]
+            assert reading.catch_up().catch_up().changelog() == [("+I", 1, "pristine"), ("+I", 3, "pristine")]

@@ -32,6 +32,7 @@ from rowtide.databases.mysql import ddl
 from rowtide.databases.mysql.binlog.contents import TableRows
 from rowtide.databases.mysql.binlog.events import END, START
 from rowtide.databases.mysql.binlog.position import Position
+from rowtide.databases.mysql.binlog.skips import Skips
 from rowtide.databases.mysql.definitions import TableDefinition, TableName
 from rowtide.databases.mysql.rows import RowDecoder, SchemaMismatchError, TableMap
 
@@ -45,9 +46,10 @@ class Capture:
         encoded_tables: bytes,
         copier: Copier[Position],
         make_chunks: Callable[[Table, TableDefinition], Chunks],
+        skips: Skips,
     ) -> None:
         self._server, self._selection = server, server.selection
-        self._copier = copier
+        self._copier, self._skips = copier, skips
         self._make_chunks = make_chunks
         self._encoded: bytes | None = encoded_tables
         self._digest: str | None = None
@@ -100,7 +102,17 @@ class Capture:
         if decoder is None:
             return
         data, events = rows.events.data, rows.events.index[:, START : END + 1].copy()
-        changes = decoder.decode(data, events)
+        try:
+            changes = decoder.decode(data, events)
+        except DataError as error:
+            kept = self._skips.readable(
+                rows.events, lambda number: decoder.decode(data, events[[number]]), error
+            )
+            if len(kept):
+                yield from self.rows(
+                    TableRows(rows.table_map, rows.events[kept], rows.places and rows.places.take(kept))
+                )
+            return
         if settled := settle_labels(self._announced[name][1], changes.rows, self._server.describe):
             self._known.present[name] = settled
             self._changed()

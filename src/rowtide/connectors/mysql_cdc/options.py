@@ -88,6 +88,11 @@ class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
         default=LostPosition.FAIL,
         doc="If the log was purged or reset past the job's position: `fail`, or `resync` every table.",
     )
+    skipped_events: CommaList[Text] = option(
+        "skip-events",
+        default=[],
+        doc="Places like `binlog.000012:4711`, of events to go on without if they cannot be read.",
+    )
     server_id: int | None = option(
         "server-id",
         default=None,
@@ -129,6 +134,13 @@ class MySqlCdcOptions(ConnectionOptions, NarrowingOptions, SourceOptions):
     @classmethod
     def _from_flink_spelling(cls, value: Any) -> Any:
         return from_flink_spelling(value)
+
+    @field_validator("skipped_events")
+    @classmethod
+    def _are_places(cls, places: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"[^/]+\.[0-9]+:[1-9][0-9]*", place) for place in places):
+            raise ValueError("each should be a file and an offset, like binlog.000012:4711")
+        return places
 
     @field_validator("startup_file", "stop_file")
     @classmethod

@@ -57,12 +57,13 @@ class MySqlCdcReader(Reader):
             self._goal = Goal(self._marks, state.position) if context.until_caught_up else None
             self._clock_offset = float(self._control.value("SELECT UNIX_TIMESTAMP(NOW(6))")) - time.time()
 
-            dump = Dump(address, state.position, options.server_id or random.choice(_RANDOM_SERVER_IDS))
+            server_id = options.server_id or random.choice(_RANDOM_SERVER_IDS)
+            dump = Dump(address, state.position, server_id, options.skipped_events)
             self._log = resources.enter_context(closing(Transactions(dump, state.position, state.prepared)))
             self._sessions = resources.enter_context(closing(Sessions(address)))
             threads = min(context.parallelism, options.most_connections)
             self._copier = resources.enter_context(closing(Copier(self._marks, threads, state.copies)))
-            self._capture = Capture(server, state.tables, self._copier, self._chunks)
+            self._capture = Capture(server, state.tables, self._copier, self._chunks, dump.skips)
             self._resources = resources.pop_all()
         wants_places = not context.metadata.isdisjoint(PLACE_KEYS)
         self._contents = Contents(Places(lambda: dump.file) if wants_places else None)

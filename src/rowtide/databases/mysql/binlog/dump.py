@@ -6,7 +6,7 @@ import re
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -27,6 +27,7 @@ from rowtide.databases.mysql.binlog.events import (
 from rowtide.databases.mysql.binlog.gtid_events import check_tagged_gtids
 from rowtide.databases.mysql.binlog.gtids import GtidSet, GtidState
 from rowtide.databases.mysql.binlog.position import FIRST_OFFSET, Position
+from rowtide.databases.mysql.binlog.skips import Skips
 from rowtide.databases.mysql.binlog.unpacking import unpack
 from rowtide.databases.mysql.connection import Connection, ServerError
 from rowtide.databases.mysql.rights import missing_right
@@ -45,10 +46,13 @@ class PositionLostError(StateError):
 class Dump:
     """With a `server_id` it follows the log for ever. Without, it ends there, and disturbs no replica."""
 
-    def __init__(self, address: Address, start: Position, server_id: int = 0) -> None:
+    def __init__(
+        self, address: Address, start: Position, server_id: int = 0, skipped: Collection[str] = ()
+    ) -> None:
         self._start = start
         self._connection = connection = Connection(address)
         self.file = ""
+        self.skips = Skips(skipped, lambda: self.file)
         self.file_time: int | None = None
         self.ended = self.is_quiet = False
         self._follows = bool(server_id)
@@ -89,7 +93,12 @@ class Dump:
                 if silence > _SILENCE_LIMIT_S:
                     raise TransientError(f"MySQL at {self._connection.address} has fallen silent.")
                 return
-            block, size = find_events(self._stream.data, in_packets=True, checksums=self._checksums)
+            try:
+                block, size = find_events(self._stream.data, in_packets=True, checksums=self._checksums)
+            except CorruptEventError:
+                self._pass_over_corrupt(self._stream.take_packet()[1:])
+                self._has_whole_event = self._starts_with_packet()
+                return
             self._stream.consume(size)
             if not size and self._starts_with_packet():
                 block = self._take_unusual_packet()
@@ -130,21 +139,31 @@ class Dump:
         elif event[4] == EventType.FORMAT_DESCRIPTION:
             self._checksums, checksums = bool(event[-CHECKSUM_SIZE - 1]), False
             self.file_time = int.from_bytes(event[:4], "little")
-        return find_events(np.frombuffer(bytearray(event), np.uint8), in_packets=False, checksums=checksums)[
-            0
-        ]
+        data = np.frombuffer(bytearray(event), np.uint8)
+        try:
+            return find_events(data, in_packets=False, checksums=checksums)[0]
+        except CorruptEventError:
+            self._pass_over_corrupt(event)
+            return find_events(data[:0], in_packets=False, checksums=False)[0]
+
+    def _pass_over_corrupt(self, event: bytes) -> None:
+        if not self._checksums:
+            raise CorruptEventError
+        self.skips.pass_over_corrupt(event, self._corrupt())
+
+    def _corrupt(self) -> DataError:
+        return DataError(
+            f"An event in {self.file} from MySQL at {self._connection.address} is corrupt.",
+            "If `mysqlbinlog --verify-binlog-checksum` finds the same, run with --fresh.",
+            code="corrupt-log",
+        )
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
-        address = self._connection.address
         try:
             yield
         except CorruptEventError:
-            raise DataError(
-                f"An event in {self.file} from MySQL at {address} is corrupt.",
-                "If `mysqlbinlog --verify-binlog-checksum` finds the same, run with --fresh.",
-                code="corrupt-log",
-            ) from None
+            raise self._corrupt() from None
         except ServerError as error:
             raise self._explain(error) from None
 

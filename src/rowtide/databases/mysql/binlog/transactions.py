@@ -142,11 +142,12 @@ class Transactions:
             yield Gap("the server has noted in its log that events were lost")
             self._end_transaction(event)
         elif not event.field(17, "<u2")[0] & _IGNORABLE_FLAG:
-            raise DataError(
+            error = DataError(
                 f"The event after {self.position} is of the unknown type {kind}, and may hold rows.",
                 "Upgrade Rowtide, or switch off the server feature that writes it and run with --fresh.",
                 code="unknown-event",
             )
+            self._dump.skips.pass_over(event, error)
 
     def _take_query(self, event: Block, text: bytes) -> Iterator[Block | Gap]:
         control = _CONTROL.fullmatch(text)
