@@ -14,11 +14,12 @@ from rowtide.cli.resync import resync
 from rowtide.cli.run import run
 from rowtide.cli.seatunnel import seatunnel
 from rowtide.cli.status import status
+from rowtide.cli.verify import verify
 
 _HELP = {"help_option_names": ["-h", "--help"]}
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings=_HELP)
-for command in (run, check, plan, query, status, resync, drop, plugins, seatunnel):
+for command in (run, check, plan, query, verify, status, resync, drop, plugins, seatunnel):
     app.command()(command)
 
 

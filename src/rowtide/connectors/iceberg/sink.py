@@ -15,6 +15,7 @@ from rowtide.connectors.iceberg.properties import FILE_FORMAT, is_honoured
 from rowtide.connectors.iceberg.routing import Router, can_name, is_mirrored
 from rowtide.core.errors import Finding, Severity
 from rowtide.core.markers import Marker
+from rowtide.core.readback import Replica
 from rowtide.core.sink import Sink, SinkContext, Target, TargetPlan
 from rowtide.core.tables import Table
 
@@ -97,6 +98,11 @@ class IcebergSink(Sink[IcebergOptions]):
             for name in catalog.names(partial(can_name, self.options.namespace))
             if can_name(self.options.table, name.table)
         }
+
+    def replica(self, table: Table) -> Replica:
+        from rowtide.connectors.iceberg.replica import IcebergReplica
+
+        return IcebergReplica(self.options, self._router.route(table))
 
     def open(self, context: SinkContext) -> Target:
         from rowtide.connectors.iceberg.target import IcebergTarget

@@ -9,6 +9,7 @@ from rowtide.connectors.mysql_cdc.options import MySqlCdcOptions, StopMode
 from rowtide.connectors.mysql_cdc.selection import Selection
 from rowtide.connectors.mysql_cdc.server import Server, doubts_about, require_key
 from rowtide.core.errors import Finding, SetupError, Severity
+from rowtide.core.readback import Originals
 from rowtide.core.source import Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 from rowtide.databases.cdc_options import StartupMode, start_advice
@@ -74,6 +75,11 @@ class MySqlCdcSource(Source[MySqlCdcOptions]):
         with Connection(self._address) as connection:
             marks = Marks(connection, self.options.settling_time_ms / 1000)
             return recovered_state(Server(connection, self.options), marks, position).encode()
+
+    def originals(self, context: SourceContext) -> Originals:
+        from rowtide.connectors.mysql_cdc.originals import MySqlOriginals
+
+        return MySqlOriginals(self.options)
 
     def open(self, split: str, state: ReaderState | None, context: SourceContext) -> Reader:
         from rowtide.connectors.mysql_cdc.reader import MySqlCdcReader

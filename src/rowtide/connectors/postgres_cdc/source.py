@@ -11,6 +11,7 @@ from rowtide.connectors.postgres_cdc.options import OutputPlugin, PostgresCdcOpt
 from rowtide.connectors.postgres_cdc.selection import Selection
 from rowtide.connectors.postgres_cdc.slot import own_name
 from rowtide.core.errors import Finding, SetupError, Severity
+from rowtide.core.readback import Originals
 from rowtide.core.source import Holding, Reader, ReaderState, Source, SourceContext
 from rowtide.core.tables import Table
 from rowtide.databases.cdc_options import LostPosition, start_advice
@@ -71,6 +72,11 @@ class PostgresCdcSource(Source[PostgresCdcOptions]):
 
         with closing(Database(self.options, split, self.job_name, self.step_id)) as database:
             return recovered_state(database, position).encode()
+
+    def originals(self, context: SourceContext) -> Originals:
+        from rowtide.connectors.postgres_cdc.originals import PostgresOriginals
+
+        return PostgresOriginals(self.options, self._databases(context.job), context)
 
     def advise(self, *, connect: bool) -> Iterator[Finding]:
         for name in self._address.ignored_parameters:
