@@ -7,6 +7,8 @@ _STATEMENT = re.compile(
     r"|DROP SCHEMA) .*|COPY .* FROM STDIN|BEGIN|COMMIT|ROLLBACK|SHOW server_encoding",
     re.S,
 )
+# The manual's page on COPY has this form, and its JDBC guide reads it with CopyManager.copyOut.
+_COPY_OUT = re.compile(r"COPY \((SELECT .*)\) TO STDOUT \(FORMAT text\)", re.S)
 _STANDARD = "select from where join on and or not in exists values as key using cast coalesce count min"
 _MANUAL = "conflict hash with"
 _TYPES = "varchar varying character numeric bit time timestamp interval second"
@@ -23,6 +25,8 @@ _BEYOND = re.compile(
 
 def unconfirmed(bare):
     """The first part of a statement, without its strings and quoted names, that nothing vouches for."""
+    if copied := _COPY_OUT.fullmatch(bare):
+        return unconfirmed(copied[1])
     if not _STATEMENT.fullmatch(bare):
         return bare[:30]
     if beyond := _BEYOND.search(bare):

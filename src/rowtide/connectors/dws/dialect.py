@@ -77,7 +77,7 @@ class DwsDialect(PostgresDialect):
 
     def __init__(self, connection: Connection, database: Database, orientation: Orientation) -> None:
         super().__init__(connection)
-        self.stores_empty = not database.is_oracle
+        self.stores_empty, self.extracts_epochs = not database.is_oracle, False
         self._database, self._orientation = database, orientation
         self._width = _BYTES_A_CHARACTER.get(database.encoding, 4)
         self._warned_of: set[str] = set()

@@ -66,7 +66,9 @@ class PostgresReplica(Replica):
                 return None
         found = {name: find_column(dialect, target, spelled) for name, spelled in route.columns.items()}
         self._columns = {name: column for name, column in found.items() if column}
-        self._types = {name: _type(route.table.column(name), each) for name, each in self._columns.items()}
+        self._types = {
+            name: _type(dialect, route.table.column(name), each) for name, each in self._columns.items()
+        }
         self._stores_empty = dialect.stores_empty
         return self._types
 
@@ -98,7 +100,7 @@ class PostgresReplica(Replica):
         return double_quoted(column.name)
 
 
-def _type(ours: Column, theirs: TargetColumn) -> pa.DataType | None:
+def _type(dialect: PostgresDialect, ours: Column, theirs: TargetColumn) -> pa.DataType | None:
     """A type that only the server can read is compared by its text, if that came from the same type."""
     kind = family(ours.type)
     if theirs.type is not None:
@@ -107,4 +109,5 @@ def _type(ours: Column, theirs: TargetColumn) -> pa.DataType | None:
         return ours.type
     if theirs.declared == "numeric" and kind in (Family.INTEGER, Family.DECIMAL):
         return pa.string()
-    return pa.int64() if kind is Family.DURATION and theirs.declared.startswith("interval") else None
+    is_interval = kind is Family.DURATION and theirs.declared.startswith("interval")
+    return pa.int64() if is_interval and dialect.extracts_epochs else None

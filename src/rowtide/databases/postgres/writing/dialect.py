@@ -31,6 +31,8 @@ class PostgresDialect(Dialect):
     stores_nul = False
     stores_empty = True
     """Whether an empty string stays one, and does not become NULL."""
+    extracts_epochs = True
+    """Whether it is known to give the seconds of an interval."""
     loads_hopefully = True
     statement_bytes = 16 << 10
     """The parser is faster while its trees are small. Several statements share a round trip."""
