@@ -84,7 +84,7 @@ def recovered_state(server: Server, marks: Marks, stored: Mapping[str, Any]) -> 
     tables = KnownTables(
         server.selection.fingerprint, catalog.database_collations(server.connection), server.describe_all()
     )
-    state = State(stored["server"], Position.from_json(stored), b"")
+    state = State(stored["server"], Position.from_json(dict(stored)), b"")
     if state.server != server.settings.server:
         state = _after_failover(server, marks, state)
     _require_same_log(server, state.position)
