@@ -203,6 +203,15 @@ def test_a_value_that_cannot_name_a_folder(store, tmp_path):
     assert set_aside(store) == [("+I", 2, "a" * 300, "")]
 
 
+@pytest.mark.xdist_group("kafka")
+def test_a_message_that_is_too_large(store, kafka, java_consumer):
+    table, topic = replace(ITEMS, contents=Contents.INSERTS), kafka.new_topic()
+    rows = changes(table, ("+I", 1, "a", ""), ("+I", 2, "a" * 2_000_000, ""), ("+I", 3, "b", ""))
+    run(store, plugin("sink", "Kafka", {"bootstrap.servers": kafka.bootstrap, "topic": topic}), rows)
+    assert sorted(json.loads(message.value)["id"] for message in java_consumer.read(topic)) == [1, 3]
+    assert [(each["key"], each["code"]) for each in letters(store)] == [({"id": 2}, "too-large")]
+
+
 def test_a_script_sets_rows_aside_on_both_sides_of_an_aggregate_and_counts_them(tmp_path):
     (tmp_path / "in.csv").write_text("1,5\n1,x\n2,0\n1,5\n")
     (tmp_path / "job.sql").write_text("""

@@ -11,7 +11,7 @@ from rowtide.frontends.flinksql.connectors.use import Use
 _SAME = (
     *("hostname", "port", "username", "password", "server-id", "connection.pool.size", "zero-date.policy"),
     *("ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "debezium.database.ssl.mode", "jdbc.properties.sslMode"),
-    *("scan.startup.mode", "scan.incremental.snapshot.chunk.size"),
+    *("scan.startup.mode", "scan.incremental.snapshot.chunk.size", "skip-events"),
 )
 _PLACES = (f"startup.specific-offset.{part}" for part in ("file", "pos", "gtid-set"))
 
