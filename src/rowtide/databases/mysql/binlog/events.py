@@ -58,6 +58,15 @@ _QUERY, _BEGIN, _COMMIT = int(EventType.QUERY), int(EventType.BEGIN), int(EventT
 _ROTATE, _FORMAT_DESCRIPTION = int(EventType.ROTATE), int(EventType.FORMAT_DESCRIPTION)
 _BEGIN_TEXT, _COMMIT_TEXT = int.from_bytes(b"BEGIN", "little"), int.from_bytes(b"COMMIT", "little")
 _MOST_EVENTS = 1 << 16
+# The fixed fields of the events that are read at set offsets.
+_LEAST_BODIES: dict[int, int] = {
+    EventType.QUERY: 14,
+    EventType.ROTATE: 9,
+    EventType.GTID: 25,
+    EventType.XA_PREPARE: 13,
+    EventType.MARIADB_GTID: 13,
+}
+_LEAST_SIZES = np.array([HEADER_SIZE + _LEAST_BODIES.get(kind, 0) for kind in range(max(EventType) + 1)])
 
 
 class CorruptEventError(Exception):
@@ -119,9 +128,10 @@ def find_events(data: Bytes, *, in_packets: bool, checksums: bool) -> tuple[Bloc
     """
     index = np.empty((min(len(data) // HEADER_SIZE, _MOST_EVENTS), OFFSET + 1), np.int64)
     count, size, is_corrupt = _index_events(data, in_packets, checksums, _CRC_TABLES, index)
-    if is_corrupt and not count:
+    index = index[:count]
+    if (is_corrupt and not count) or (index[:, END] - index[:, START] < _LEAST_SIZES[index[:, TYPE]]).any():
         raise CorruptEventError
-    return Block(data, index[:count]), size
+    return Block(data, index), size
 
 
 def _crc_tables() -> NDArray[np.uint32]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowtide.databases.mysql.binlog.events import HEADER_SIZE, Block, EventType
+from rowtide.databases.mysql.binlog.events import HEADER_SIZE, Block, CorruptEventError, EventType
 from rowtide.databases.mysql.binlog.gtids import Gtids, GtidSet, GtidState, Interval, Origin
 
 
@@ -21,6 +21,17 @@ def add_gtids(gtids: Gtids, block: Block) -> Gtids:
     domains, last = np.unique(newest_first.field(HEADER_SIZE + 8, "<u4"), return_index=True)
     servers, numbers = newest_first[last].field(5, "<u4"), newest_first[last].field(HEADER_SIZE, "<u8")
     return gtids.adding(zip(domains.tolist(), servers.tolist(), numbers.tolist(), strict=True))
+
+
+def check_tagged_gtids(block: Block) -> None:
+    """Their fields have no set sizes, so only reading one shows whether it is whole."""
+    for number in block.numbers_of(EventType.TAGGED_GTID):
+        try:
+            (_, tag), _ = _tagged(block.body(number))
+        except (IndexError, ValueError):
+            raise CorruptEventError from None
+        if not (tag.isascii() and tag.isidentifier()):
+            raise CorruptEventError
 
 
 def gtids_before_file(block: Block) -> Gtids | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rowtide.databases.cells import MAX_BYTES
 from rowtide.databases.mysql.binlog.events import (
     HEADER_SIZE,
     NEXT,
@@ -78,27 +79,41 @@ def _unpack_payload(body: bytes) -> Iterator[Block]:
         pieces = iter(lambda: reader.read(_PIECE_SIZE), b"")
     elif compression != _UNCOMPRESSED:
         raise CorruptEventError
-    rest = b""
+    rest = bytearray()
     try:
         for piece in pieces:
             rest += piece
-            while (found := _find_plain(rest))[1]:
-                yield found[0]
-                rest = rest[found[1] :]
+            while len(rest) >= HEADER_SIZE and len(rest) >= _stated_size(rest):
+                block, size = _find_plain(rest)
+                yield block
+                del rest[:size]
     except zstandard.ZstdError:
         raise CorruptEventError from None
     if rest:
         raise CorruptEventError
 
 
-def _find_plain(data: bytes) -> tuple[Block, int]:
+def _stated_size(event: bytearray) -> int:
+    if (size := int.from_bytes(event[9:13], "little")) > MAX_BYTES:
+        raise CorruptEventError
+    return size
+
+
+def _find_plain(data: bytes | bytearray) -> tuple[Block, int]:
     # Writable like the socket's buffer, or Numba would compile every kernel a second time.
     return find_events(np.frombuffer(bytearray(data), np.uint8), in_packets=False, checksums=False)
 
 
 def _inflate(data: bytes) -> bytes:
     """The first byte gives the size of the length that follows it."""
-    return zlib.decompress(data[1 + (data[0] & 7) :])
+    content_at = 1 + (data[0] & 7)
+    size, inflater = int.from_bytes(data[1:content_at]), zlib.decompressobj()
+    if size > MAX_BYTES:
+        raise CorruptEventError
+    plain = inflater.decompress(data[content_at:], size + 1)
+    if len(plain) != size or not inflater.eof:
+        raise CorruptEventError
+    return plain
 
 
 def _packed_integer(data: bytes, at: int) -> tuple[int, int]:

@@ -18,6 +18,8 @@ _STRING, _OPAQUE = 12, 15
 _LITERALS = (None, True, False)
 _NUMBERS = {code: struct.Struct(f"<{letter}") for code, letter in enumerate("hHiIqQd", 5)}
 _VAR_STRING = 253
+MAX_DEPTH = 150
+"""The server allows 100."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,15 @@ def parse(document: bytes) -> Any:
     # An empty value is what a NOT NULL column gets when an insert leaves it out.
     try:
         return _value(document[0], memoryview(document)[1:]) if document else None
-    except (IndexError, KeyError, struct.error, RecursionError):
+    except (IndexError, KeyError, struct.error):
         raise ValueError("it is not binary JSON") from None
 
 
-def _value(kind: int, data: memoryview) -> Any:
+def _value(kind: int, data: memoryview, depth: int = 0) -> Any:
     if kind == _STRING:
         return str(_sized(data), "utf-8")
     if kind <= _LARGE_ARRAY:
-        return _container(kind, data)
+        return _container(kind, data, depth + 1)
     if kind == _LITERAL:
         return _LITERALS[data[0]]
     if kind == _OPAQUE:
@@ -48,29 +50,42 @@ def _value(kind: int, data: memoryview) -> Any:
     return _NUMBERS[kind].unpack_from(data)[0]
 
 
-def _container(kind: int, data: memoryview) -> list[Any] | dict[str, Any]:
+def _container(kind: int, data: memoryview, depth: int) -> list[Any] | dict[str, Any]:
     """A count and a size, an entry for each key, an entry for each value, then the keys and the values."""
     word, width = ("I", 4) if kind in (_LARGE_OBJECT, _LARGE_ARRAY) else ("H", 2)
     count, size = struct.unpack_from(f"<2{word}", data)
     keys_at = 2 * width
     values_at = keys_at + (count * (width + 2) if kind <= _LARGE_OBJECT else 0)
     entries_end = values_at + count * (width + 1)
-    if not entries_end <= size <= len(data):
+    if not entries_end <= size <= len(data) or depth > MAX_DEPTH:
         raise IndexError
-    data, values = data[:size], []
+    # Members that shared their bytes would let a small document stand for an enormous one.
+    data, values, room = data[:size], [], size - entries_end
     for at in range(values_at, entries_end, width + 1):
         member, entry = data[at], data[at + 1 : at + 1 + width]
         if member == _LITERAL or (member in _NUMBERS and _NUMBERS[member].size <= width):
             values.append(_value(member, entry))
         elif (offset := int.from_bytes(entry, "little")) >= entries_end:
-            values.append(_value(member, data[offset:]))
+            values.append(_value(member, data[offset:], depth))
+            if (room := room - _least_size(member, data, offset, values[-1])) < 0:
+                raise IndexError
         else:
             raise IndexError
     if kind > _LARGE_OBJECT:
         return values
-    entries = struct.iter_unpack(f"<{word}H", data[keys_at:values_at])
+    entries = list(struct.iter_unpack(f"<{word}H", data[keys_at:values_at]))
+    if sum(length for _, length in entries) > room:
+        raise IndexError
     keys = [str(_part(data, offset, length), "utf-8") for offset, length in entries]
     return dict(zip(keys, values, strict=True))
+
+
+def _least_size(kind: int, data: memoryview, at: int, value: Any) -> int:
+    if kind == _STRING:
+        return len(value)
+    if kind <= _LARGE_ARRAY:
+        return int(struct.unpack_from("<2I" if kind in (_LARGE_OBJECT, _LARGE_ARRAY) else "<2H", data, at)[1])
+    return len(value.content) if kind == _OPAQUE else 0
 
 
 def _sized(data: memoryview) -> memoryview:

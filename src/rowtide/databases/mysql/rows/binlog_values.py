@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from uuid import UUID
 
+from rowtide.databases.cells import MAX_BYTES
 from rowtide.databases.mysql.rows.calendar import (
     SECOND,
     ZeroDateError,
@@ -140,6 +141,8 @@ def decompressed(cell: bytes) -> bytes:
     if method != 8:
         raise ValueError(f"it is compressed by the unknown method {method}")
     size = int.from_bytes(cell[1:content_at])
+    if size > MAX_BYTES:
+        raise ValueError("it claims to hold more than 2 GB")
     inflater = zlib.decompressobj(-zlib.MAX_WBITS if is_raw else zlib.MAX_WBITS)
     try:
         value = inflater.decompress(cell[content_at:], size + 1)
