@@ -35,7 +35,7 @@ class LostKeys:
         follows_old_row = np.roll(changes.kinds == RowKind.UPDATE_BEFORE, 1) & (rows > 0)
         earlier = rows - follows_old_row
         may_be_lost = np.asarray(pc.is_in(texts[0], pa.array([key[0] for key in keys], texts[0].type)))
-        for row in np.flatnonzero(changes.adds & (may_be_lost | may_be_lost[earlier])):
+        for row in np.flatnonzero(changes.adds & (may_be_lost | may_be_lost[earlier])).tolist():
             absent = [name for name, mask in changes.absent.items() if mask[row]]
             if absent and _key(texts, earlier[row]) in keys:
                 raise BadRowError(
