@@ -62,7 +62,7 @@ class ReplicationStream:
         try:
             count, size, position, self._is_inside, stop = _frame(data, messages, self._is_inside, is_full)
             items, commits = self._output.decode(data, messages[:count])
-        except IndexError:
+        except (IndexError, UnicodeDecodeError):
             raise DataError(
                 f"PostgreSQL at {self._address} sent a message that cannot be read, "
                 f"after {format_lsn(self._position)}.",
