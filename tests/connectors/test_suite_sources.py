@@ -1,5 +1,6 @@
 """Our own sources pass the suite that we ship."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from rowtide.connectors.iceberg.source import IcebergSource
 from rowtide.connectors.jdbc import JdbcSource
 from rowtide.connectors.mysql_cdc import MySqlCdcSource
 from rowtide.testing import SourceSuite
+from tests.samples.suites import SourceSample
 from tests.servers.mysql import CDC_PASSWORD, CDC_USER
 from tests.servers.seaweed import ACCESS_KEY, SECRET_KEY
 
@@ -39,9 +41,10 @@ class SixRows(SourceSuite):
         return {"t": ROWS}
 
 
-class TestFakeSource(SourceSuite):
+class TestFakeSource(SourceSample, SourceSuite):
     plugin = FakeSource
     test_parallel_readers_share_the_rows = None  # each reader gives `row.num` rows
+    sample = "fake"
 
     @pytest.fixture
     def options(self):
@@ -57,8 +60,9 @@ class TestFakeSource(SourceSuite):
         return {"t": [{"id": row["id"]} for row in ROWS]}
 
 
-class TestLocalFile(SixRows):
+class TestLocalFile(SourceSample, SixRows):
     plugin = LocalFileSource
+    sample = "file"
 
     @pytest.fixture
     def options(self, tmp_path):
@@ -86,8 +90,14 @@ class TestS3File(SixRows):
         return place | keys | {"file_format_type": "csv", "schema": schema}
 
 
-class TestJdbc(SixRows):
+class TestJdbc(SourceSample, SixRows):
     plugin = JdbcSource
+    sample = "jdbc"
+
+    @pytest.fixture
+    def varying(self, options):
+        split = json.loads(self.splits(options)[0])
+        return {"<digest>": split["digest"]}
 
     @pytest.fixture(params=["sqlite", "mysql"])
     def options(self, request, tmp_path):

@@ -222,7 +222,8 @@ def _decode_operator(stored: dict[str, Any]) -> SavedOperator:
         message = f"The state of the job's queries has format {version}, newer than this release."
         raise StateError(message, "Upgrade Rowtide.")
     instances = [SavedInstance(**each | {"groups": tuple(each["groups"])}) for each in stored["instances"]]
-    return SavedOperator(**stored | {"instances": instances, "watermarks": tuple(stored["watermarks"])})
+    stored.update(instances=instances, watermarks=tuple(stored["watermarks"]))
+    return SavedOperator(**stored)
 
 
 def _manifest_name(number: int) -> str:

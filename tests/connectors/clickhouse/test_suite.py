@@ -1,13 +1,22 @@
+import json
+
 import pytest
 
 from rowtide.connectors.clickhouse import ClickhouseSink, ClickhouseSource
 from rowtide.testing import Ability, SinkSuite, SourceSuite
+from tests.samples.suites import SinkSample, SourceSample
 
 pytestmark = pytest.mark.xdist_group("clickhouse")
 
 
-class TestSource(SourceSuite):
+class TestSource(SourceSample, SourceSuite):
     plugin = ClickhouseSource
+    sample = "clickhouse"
+
+    @pytest.fixture
+    def varying(self, login, options):
+        fingerprints = dict.fromkeys(json.loads(split)[2] for split in self.splits(options))
+        return {"<database>": login["database"]} | dict(zip(("<a>", "<b>"), fingerprints, strict=True))
 
     @pytest.fixture
     def options(self, login, sql):
@@ -24,9 +33,10 @@ class TestSource(SourceSuite):
         return {"a": [{"n": n} for n in (0, 1, 3, 6, 7)], "b": [{"n": 0}, {"n": 2}]}
 
 
-class TestSink(SinkSuite):
+class TestSink(SinkSample, SinkSuite):
     plugin = ClickhouseSink
     abilities = tuple(Ability)
+    sample = "clickhouse"
 
     @pytest.fixture
     def options(self, login):

@@ -16,6 +16,7 @@ from rowtide.testing import Ability, SinkSuite
 from rowtide.testing.sink_job import SinkJob
 from tests.databases.writing.behaviour import WriterBehaviour
 from tests.databases.writing.harness import COLUMNS, ITEMS, changes
+from tests.samples.suites import SinkSample
 from tests.servers.postgres import ADMIN_PASSWORD
 
 MODES = pytest.mark.parametrize("mode", ["UPSERT", "COPY MODE"])
@@ -56,9 +57,10 @@ class TestWriter(WriterBehaviour):
         return dws.sql
 
 
-class TestSuite(SinkSuite):
+class TestSuite(SinkSample, SinkSuite):
     plugin = DwsSink
     abilities = tuple(Ability)
+    sample = "dws"
 
     @pytest.fixture(params=["UPSERT", "COPY"])
     def options(self, request, dws):

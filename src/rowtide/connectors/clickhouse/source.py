@@ -77,7 +77,7 @@ class ClickhouseSource(Source[ClickhouseSourceOptions]):
 
     def open(self, split: str, state: ReaderState | None, context: SourceContext) -> Reader:
         version, name, fingerprint, partition = json.loads(split)
-        if version > _FORMAT_VERSION:
+        if version > _FORMAT_VERSION or (state and state.position["version"] > _FORMAT_VERSION):
             raise StateError(f"The state of {name} is newer than this release.", "Upgrade Rowtide.")
         with closing(self._connect()) as server:
             scans = [
@@ -158,7 +158,7 @@ class SplitReader(Reader):
         self._was_read = self.finished = self.caught_up = True
 
     def state(self) -> ReaderState:
-        return ReaderState({"done": self._was_read})
+        return ReaderState({"version": _FORMAT_VERSION, "done": self._was_read})
 
     def close(self) -> None:
         self._batches.close()

@@ -7,16 +7,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rowtide.connectors.jdbc.splits import Scan, Split
-from rowtide.core.errors import RowtideError
+from rowtide.core.errors import RowtideError, StateError
 from rowtide.core.events import Changes, Event, TableAdded
 from rowtide.core.source import Reader, ReaderState
 from rowtide.databases.relations import Batches, Session
+
+_FORMAT_VERSION = 1
 
 
 class SplitReader(Reader):
     def __init__(
         self, session: Session, scan: Scan, split: Split, piece_rows: int, state: ReaderState | None
     ) -> None:
+        if state and state.position["version"] > _FORMAT_VERSION:
+            session.close()
+            raise StateError("The Jdbc source's position is newer than this release.", "Upgrade Rowtide.")
         self._session = session
         self._scan = scan
         self._split = split
@@ -39,7 +44,7 @@ class SplitReader(Reader):
         self.finished = self.caught_up = True
 
     def state(self) -> ReaderState:
-        return ReaderState({"after": self._last_key})
+        return ReaderState({"version": _FORMAT_VERSION, "after": self._last_key})
 
     def close(self) -> None:
         with suppress(RowtideError):

@@ -2,11 +2,13 @@ import pytest
 
 from rowtide.connectors.jdbc.sink import JdbcSink
 from rowtide.testing import Ability, SinkSuite
+from tests.samples.suites import SinkSample
 
 
-class TestJdbcSink(SinkSuite):
+class TestJdbcSink(SinkSample, SinkSuite):
     plugin = JdbcSink
     abilities = tuple(Ability)
+    sample = "jdbc"
 
     @pytest.fixture
     def options(self, target):

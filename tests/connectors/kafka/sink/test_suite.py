@@ -6,13 +6,19 @@ import pytest
 
 from rowtide.connectors.kafka.sink import KafkaSink
 from rowtide.testing import Ability, Guarantee, SinkSuite
+from tests.samples.suites import SinkSample
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
 
-class TestExactlyOnceUpserts(SinkSuite):
+class TestExactlyOnceUpserts(SinkSample, SinkSuite):
     plugin = KafkaSink
     abilities = (Ability.CHANGELOG, Ability.SCHEMA_CHANGES)
+    sample = "kafka"
+
+    @pytest.fixture
+    def varying(self, topic):
+        return {"<topic>": topic}
 
     @pytest.fixture
     def options(self, kafka, topic):

@@ -4,13 +4,21 @@ import pytest
 
 from rowtide.connectors.kafka.source import KafkaSource
 from rowtide.testing import SourceSuite
-from tests.connectors.kafka.source.harness import block, payloads
+from tests.connectors.kafka.source.harness import block, opened, payloads, read
+from tests.samples.suites import SourceSample
 
 pytestmark = pytest.mark.xdist_group("kafka")
 
 
-class TestBatch(SourceSuite):
+class TestBatch(SourceSample, SourceSuite):
     plugin = KafkaSource
+    sample = "kafka"
+
+    @pytest.fixture
+    def varying(self, options, topic):
+        with opened(options, streaming=False) as reader:
+            read(reader)
+            return {"<id>": reader.state().position["topic_ids"][topic], "<topic>": topic}
 
     @pytest.fixture
     def topic(self, kafka):
@@ -30,6 +38,7 @@ class TestBatch(SourceSuite):
 
 class TestStream(TestBatch):
     env: ClassVar = {"job.mode": "STREAMING"}
+    test_it_resumes_from_its_sample = None
 
     @pytest.fixture
     def change(self, kafka, topic):
