@@ -24,7 +24,7 @@ from rowtide.databases.mysql.binlog.events import (
     EventType,
     find_events,
 )
-from rowtide.databases.mysql.binlog.gtid_events import check_tagged_gtids
+from rowtide.databases.mysql.binlog.gtid_events import check_gtids
 from rowtide.databases.mysql.binlog.gtids import GtidSet, GtidState
 from rowtide.databases.mysql.binlog.position import FIRST_OFFSET, Position
 from rowtide.databases.mysql.binlog.skips import Skips
@@ -105,7 +105,7 @@ class Dump:
             self._has_whole_event = self._starts_with_packet()
             self.is_quiet &= bool((block.types == EventType.HEARTBEAT).all())
             for plain in unpack(block):
-                check_tagged_gtids(plain)
+                check_gtids(plain)
                 yield plain
             self._heard_at = time.monotonic()
 

@@ -23,8 +23,10 @@ def add_gtids(gtids: Gtids, block: Block) -> Gtids:
     return gtids.adding(zip(domains.tolist(), servers.tolist(), numbers.tolist(), strict=True))
 
 
-def check_tagged_gtids(block: Block) -> None:
-    """Their fields have no set sizes, so only reading one shows whether it is whole."""
+def check_gtids(block: Block) -> None:
+    """Raises for one that could not be stored as a position. Only reading a tagged one shows that."""
+    if (block[block.types == EventType.GTID].field(HEADER_SIZE + 17, "<i8") < 0).any():
+        raise CorruptEventError
     for number in block.numbers_of(EventType.TAGGED_GTID):
         try:
             (_, tag), _ = _tagged(block.body(number))

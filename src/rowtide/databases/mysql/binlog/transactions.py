@@ -159,7 +159,7 @@ class Transactions:
         elif verb == b"ROLLBACK TO":
             self._roll_back_to(name.strip(b'`"'))
         elif verb in (b"XA COMMIT", b"XA ROLLBACK"):
-            prepared = self.prepared.pop(name.decode(), None)
+            prepared = self.prepared.pop(name.decode(errors="replace"), None)
             if verb == b"XA COMMIT" and prepared is None:
                 yield Gap("an XA transaction that was prepared before the job's first position has committed")
             elif verb == b"XA COMMIT" and prepared:
