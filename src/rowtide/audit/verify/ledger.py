@@ -17,6 +17,7 @@ from rowtide.core.errors import RowtideError
 _MEMORY = "256MB"
 _PRESENCE = 0
 """The number of a cell that holds how many rows have the key. Columns are numbered from 1."""
+_CELLS = "SELECT id, generate_subscripts(cells, 1), unnest(cells) FROM $.found"
 _VERDICTS = (
     f"SELECT id, CASE max(value) FILTER (cell = {_PRESENCE}) WHEN 0 THEN '{Kind.MISSING}' "
     f"WHEN 1 THEN '{Kind.EXTRA}' ELSE if(min(cell) = {_PRESENCE}, '{Kind.DOUBLED}', '{Kind.DIFFERENT}') END "
@@ -91,12 +92,21 @@ class Ledger:
 
     def note_source(self, rows: Iterable[Rows]) -> None:
         """Where several rows have one key, as those of shards may, the target may hold any."""
-        cells = self._cells(rows, presence="least(copies, 1)", having="TRUE")
-        self._run(f"INSERT INTO $.seen FROM ({cells}) EXCEPT FROM $.seen; DROP TABLE $.look")
+        self._look(rows)
+        self._run(
+            f"INSERT INTO $.seen FROM (SELECT id, {_PRESENCE} AS cell, (cells IS NOT NULL)::UBIGINT AS value "
+            f"FROM $.found UNION ALL {_CELLS}) ANTI JOIN $.seen USING (id, cell, value); DROP TABLE $.found"
+        )
 
     def note_target(self, rows: Iterable[Rows]) -> None:
-        cells = self._cells(rows, presence="copies", having="copies = 1")
-        self._run(f"CREATE OR REPLACE TABLE $.held AS {cells}; DROP TABLE $.look")
+        """Of a key that is there twice, only that counts."""
+        self._look(rows)
+        self._run(
+            f"CREATE OR REPLACE TABLE $.held AS SELECT id, {_PRESENCE} AS cell, "
+            "count(cells)::UBIGINT AS value FROM $.found GROUP BY id;"
+            f"INSERT INTO $.held {_CELLS} ANTI JOIN (FROM $.held WHERE value > 1) USING (id);"
+            "DROP TABLE $.found"
+        )
 
     def settle(self) -> int:
         """Clears the cells that the target last showed rightly, and counts those that now look wrong.
@@ -112,10 +122,12 @@ class Ledger:
             f"FROM (FROM $.held ANTI JOIN $.seen USING (id, cell, value)) h {earlier};"
             "DELETE FROM $.suspects WHERE id NOT IN (SELECT id FROM $.doubts);"
             "DELETE FROM $.seen WHERE id NOT IN (SELECT id FROM $.doubts);"
-            "CREATE OR REPLACE TABLE $.wrong AS "
-            "WITH moved AS (SELECT id, cell FROM $.seen GROUP BY ALL HAVING count(*) > 1) "
-            "SELECT id, cell, value FROM $.doubts d WHERE is_still OR NOT EXISTS "
-            f"(FROM moved m WHERE m.id = d.id AND m.cell IN (d.cell, {_PRESENCE}))"
+            "CREATE OR REPLACE TABLE $.wrong AS WITH moved AS (SELECT id, cell FROM $.seen "
+            "SEMI JOIN (FROM $.doubts WHERE NOT is_still) USING (id) "
+            "GROUP BY ALL HAVING min(value) <> max(value)) "
+            "SELECT id, cell, value FROM $.doubts WHERE is_still UNION ALL "
+            "SELECT id, cell, value FROM (FROM $.doubts WHERE NOT is_still) ANTI JOIN moved USING (id, cell) "
+            f"WHERE id NOT IN (SELECT id FROM moved WHERE cell = {_PRESENCE})"
         )
         return int(self._run("SELECT count(*) FROM $.wrong").fetchall()[0][0])
 
@@ -136,16 +148,13 @@ class Ledger:
     def close(self) -> None:
         self._run(f"DROP SCHEMA IF EXISTS {self._schema} CASCADE")
 
-    def _cells(self, rows: Iterable[Rows], presence: str, having: str) -> str:
-        """Loads one look at a side, and gives the query for the suspects' cells in it."""
+    def _look(self, rows: Iterable[Rows]) -> None:
+        """Leaves in `found` the suspects' cells on one side, or null where it lacks the key."""
         self._load("look", rows, "[{}]::UBIGINT[]")
         same_key = " AND ".join(f"s.{name} IS NOT DISTINCT FROM l.{name}" for name in self._key)
-        found = f"$.suspects s LEFT JOIN $.look l ON {same_key}"
-        counted = f"(SELECT id, count(cells) AS copies FROM {found} GROUP BY id)"
-        return (
-            f"SELECT id, {_PRESENCE} AS cell, {presence}::UBIGINT AS value FROM {counted} UNION ALL "
-            f"SELECT id, generate_subscripts(cells, 1), unnest(cells) FROM {found} JOIN {counted} USING (id) "
-            f"WHERE {having}"
+        self._run(
+            f"CREATE TABLE $.found AS SELECT id, cells FROM $.suspects s LEFT JOIN $.look l ON {same_key};"
+            "DROP TABLE $.look"
         )
 
     def _load(self, table: str, parts: Iterable[Rows], form: str) -> int:

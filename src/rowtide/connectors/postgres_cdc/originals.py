@@ -58,7 +58,7 @@ class PostgresOriginals(Originals):
     def mark(self, table: Table) -> Mark:
         if not self._options.reads_log:
             return super().mark(table)
-        end, split = _end_of_commits(self._stored[table.id][1].own()), table.id.database
+        end, split = _end_of_commits(self._stored[table.id][1].own()), table.id.database or ""
         return lambda positions: split in positions and parse_lsn(positions[split]["lsn"]) >= end
 
     def close(self) -> None:
