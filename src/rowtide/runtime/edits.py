@@ -7,6 +7,7 @@ from rowtide.core.errors import Finding, Severity, StateError
 from rowtide.core.operator import Operator
 from rowtide.core.plan import Job, Node
 from rowtide.core.stateful import SavedOperator
+from rowtide.core.tables import Contents
 from rowtide.runtime.checkpoint import Checkpoint
 from rowtide.state.operator import StatefulOperator
 
@@ -54,7 +55,7 @@ def _changed_queries(job: Job, checkpoint: Checkpoint) -> Iterator[Finding]:
     for node in job.operators:
         if node.id in checkpoint.operators:
             with node.blamed():
-                _require_same(node, checkpoint.operators[node.id])
+                yield from _require_same(node, checkpoint.operators[node.id])
     for name, before in checkpoint.queries.items():
         query = job.queries.get(name)
         if query and (differing := sorted(set(before) ^ set(query.stateful))):
@@ -72,12 +73,24 @@ def _changed_queries(job: Job, checkpoint: Checkpoint) -> Iterator[Finding]:
             yield Finding("new-sink", Severity.WARNING, message, fix, query.location)
 
 
-def _require_same(node: Node[Operator[Any]], saved: SavedOperator) -> None:
+def _require_same(node: Node[Operator[Any]], saved: SavedOperator) -> Iterator[Finding]:
     assert isinstance(node.plugin, StatefulOperator)
     differences = list(_differences(node.plugin, saved))
     if differences:
         message = f"The step {node.id} cannot resume from its checkpoint: {'; '.join(differences)}."
         raise StateError(message, _WAYS_FORWARD, code=_CODE)
+    updated = (
+        name for each in node.plugin.inputs if each.contents is Contents.CHANGELOG for name in each.names
+    )
+    if new := [name for name in updated if name in node.plugin.origins and name not in saved.columns]:
+        yield Finding(
+            _CODE,
+            Severity.WARNING,
+            f"The step {node.id} takes {', '.join(new)} to be NULL in all earlier rows. "
+            "If one of those had a value, its update or delete will leave a wrong result.",
+            "Unless the column is new in the source too, run with --fresh.",
+            node.plugin.options.location_of(),
+        )
 
 
 def _differences(operator: StatefulOperator, saved: SavedOperator) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from pyiceberg.table import StaticTable
@@ -125,3 +126,18 @@ def test_a_new_nullable_column_reaches_the_tables_that_the_job_writes(edited, tm
     assert StaticTable.from_metadata(str(metadata)).scan().to_arrow().to_pylist() == [
         {"k": "a", "s": 10, "m": 7}
     ]
+
+
+def test_a_new_column_of_a_changelog_is_warned_of(tmp_path, caplog):
+    folder = Path(__file__).with_name("queries")
+    tables = (folder / "tables.sql").read_text()
+    for declared, selected, reads in (
+        (tables.replace(", price DECIMAL(6, 2)", ""), "", 1),
+        (tables, ", MAX(price) AS p", -1),
+    ):
+        query = f"SELECT COUNT(*) AS n{selected} FROM items"
+        (tmp_path / "job.sql").write_text(
+            f"{declared} CREATE TABLE sink WITH ('connector' = 'print') AS {query};"
+        )
+        run_script(tmp_path / "job.sql", tmp_path, {"case_dir": str(folder)}, size=1, reads=reads)
+    assert "takes items.price to be NULL in all earlier rows" in caplog.text
