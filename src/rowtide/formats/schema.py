@@ -101,11 +101,13 @@ class DeclaredSchema(Options):
     comment: Text | None = option("comment", default=None, doc="Describes the table.")
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def of(cls, table: Table) -> DeclaredSchema:
         """For a front door that has its own way to declare columns and a key."""
         schema = cls.model_construct(
             declared_columns=[DeclaredColumn.model_construct(name=name) for name in table.names],
-            primary_key=PrimaryKey.model_construct(columns=table.primary_key) if table.primary_key else None,
+            primary_key=PrimaryKey.model_construct(columns=list(table.primary_key))
+            if table.primary_key
+            else None,
         )
         schema.__dict__["columns"] = table.columns
         return schema

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
@@ -200,7 +200,7 @@ class CheckpointLog:
 
 def _decode_operator(stored: dict[str, Any]) -> SavedOperator:
     instances = [SavedInstance(**each | {"groups": tuple(each["groups"])}) for each in stored["instances"]]
-    return SavedOperator(**stored | {"instances": instances, "watermarks": tuple(stored["watermarks"])})
+    return replace(SavedOperator(**stored), instances=instances, watermarks=tuple(stored["watermarks"]))
 
 
 def _manifest_name(number: int) -> str:

@@ -42,7 +42,7 @@ class LocalRunner:
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
         feeders = sum(worker.stage.feeds_circuit for worker in workers)
-        self._circuit = circuit and CircuitThread(circuit, feeders, self._notify)
+        self._circuit = CircuitThread(circuit, feeders, self._notify) if circuit else None
         self._lanes = [
             _Lane(worker, self._circuit, progress, epoch_bytes // len(workers), self._notify)
             for worker in workers

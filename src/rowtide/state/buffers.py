@@ -66,5 +66,5 @@ def items_of(values: pa.Array) -> tuple[pa.Array, Ints]:
 
 def spread(starts: Ints, lengths: Ints) -> Ints:
     """The ranges that begin at `starts`, one after the other."""
-    ends = np.cumsum(lengths)
-    return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+    shifts: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))

@@ -143,9 +143,9 @@ class StateTable:
         put_off = slots[due[slots] > now]
         self._timers.set(put_off, due[put_off])
         slots = slots[due[slots] <= now]
-        slots = slots[np.argsort(due[slots], kind="stable")]
-        self.schedule(slots, NEVER)
-        return slots
+        ordered: Ints = slots[np.argsort(due[slots], kind="stable")]
+        self.schedule(ordered, NEVER)
+        return ordered
 
     def live(self) -> Ints:
         """Every row. This alone costs what the whole table does."""

@@ -50,4 +50,4 @@ class Timers:
 def each_once(slots: Ints) -> Ints:
     """Sorted. `np.unique` hashes them first, which takes many times as long."""
     slots = np.sort(slots)
-    return slots[np.append(True, slots[1:] != slots[:-1])[: len(slots)]]
+    return np.delete(slots, np.flatnonzero(slots[1:] == slots[:-1]))

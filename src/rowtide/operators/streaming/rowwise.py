@@ -51,7 +51,7 @@ class Calc(RowOperator):
         if self._where:
             matches = np.zeros(len(changes), bool)
             matches[np.asarray(values[POSITIONS])] = True
-            narrowed = changes.rows.select(list(dict.fromkeys(kept.values())) or [0])
+            narrowed = changes.rows.select(list(dict.fromkeys(kept.values())) or self._input.names[:1])
             changes = replace(changes, rows=narrowed, absent=absent).filter(matches)
         elif changes.absent:
             changes = replace(changes, absent=absent)
@@ -109,7 +109,7 @@ class Expand(RowOperator):
 
 
 def projected(input: Table, outputs: Mapping[str, str | Expr]) -> Table:
-    heirs = {each: name for name, each in reversed(outputs.items()) if isinstance(each, str)}
+    heirs = {each: name for name, each in reversed(list(outputs.items())) if isinstance(each, str)}
     known = {each.name: each for each in input.columns}
     columns = (
         replace(known[each], id=at, name=name)
