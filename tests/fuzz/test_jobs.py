@@ -66,6 +66,19 @@ def test_flink_expressions():
     fuzz(answer, seeds, mutate_text, 200, REFUSALS)
 
 
+@pytest.mark.parametrize("sql", ["CAST( AS VARCHAR) || word", """TRIM(NULL("", word, NULL('ab', 2) ''))"""])
+def test_what_longer_runs_have_found(sql):
+    with pytest.raises(RowtideError):
+        evaluate(f"({sql})", {"word": ["a"]})
+
+
+def test_what_longer_runs_have_found_in_flink_sql(loader):
+    with pytest.raises(RowtideError, match="needs a value and a type"):
+        answer("CAST( AS)")
+    with pytest.raises(RowtideError, match="A query is expected"):
+        loader("job.sql", "CREATE TABLE t AS ('connector' = 'datagen', 'a' = 'b');")
+
+
 def test_seatunnel_expressions():
     columns = {name: pa.repeat(value, 1) for name, value in ROW.items()}
     seeds = (SEEDS / "seatunnel-expressions.txt").read_text().splitlines()

@@ -153,6 +153,8 @@ class TreeBinder(ABC):
 
     def _function(self, name: str, arguments: Sequence[exp.Expr]) -> Expr:
         if name in ("CAST", "TRY_CAST"):
+            if len(arguments) != 2:
+                raise refusal(f"{name} needs a value and a type.", f"Write {name}(value AS type).")
             target = self.dialect.named_type(arguments[1].name)
             return self.dialect.cast(self.bind(arguments[0]), target, lenient=name == "TRY_CAST")
         return self._call(name, *arguments)

@@ -158,6 +158,8 @@ def parse(text: str, syntax: type[sqlglot.Dialect]) -> exp.Expr:
     except TokenError:
         fix = "Close it. Within a string, write a quote as two."
         raise JobError("A quote or a comment in the SQL is never closed.", fix, code="bad-sql") from None
+    except ValueError:  # as sqlglot raises for an empty name
+        raise JobError("The SQL is malformed.", "Correct it.", code="bad-sql") from None
     except RecursionError:
         raise JobError("The SQL is nested too deeply.", "Split it into steps.", code="bad-sql") from None
     if len(parsed) != 1:

@@ -168,6 +168,8 @@ class FlinkBinder(TreeBinder):
 
     def _function(self, name: str, arguments: Sequence[exp.Expr]) -> Expr:
         if name in ("CAST", "TRY_CAST"):
+            if len(arguments) != 2:
+                raise refusal(f"{name} needs a value and a type.", f"Write {name}(value AS type).")
             target = parse_type(arguments[1].name)
             return cast(self.dialect, self.bind(arguments[0]), target, lenient=name == "TRY_CAST")
         return self._call(name, *arguments)

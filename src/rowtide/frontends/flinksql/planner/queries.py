@@ -37,8 +37,10 @@ def plan_query(node: exp.Expr, context: Context) -> Relation:
             rows = set_operation(node, context)
         elif isinstance(node, exp.Values):
             rows = values([row.expressions for row in node.expressions], context, node)
-        else:
+        elif isinstance(node.this, exp.Expr):
             rows = plan_query(node.this, context)
+        else:
+            raise refusal(node, "A query is expected here.", "Write SELECT or VALUES.")
         rows, order = sorted_by(
             rows, _order(node, [(each.name, reference(each.column)) for each in rows.fields])
         )
