@@ -64,7 +64,7 @@ def _parse(path: Path, findings: list[Finding]) -> Object:
     text = files.read(path, whole_file)
     if text.strip() and not is_seatunnel_sql(text):
         raise JobError(
-            "This is not a SeaTunnel SQL job.",
+            "This is a Flink SQL script, and not a SeaTunnel job.",
             "In a SeaTunnel job, each CREATE TABLE has 'type' = 'source' or 'type' = 'sink' in its options.",
             location=whole_file,
             code="job-format",
