@@ -201,3 +201,11 @@ def test_views_that_double_at_each_level_are_refused_quickly(script):
     path = script("CREATE VIEW v0 AS SELECT id FROM docs", *views, f"{PRINTED} SELECT * FROM v40")
     with pytest.raises(JobError, match="more than 500 times"):
         load_job(path, VARIABLES)
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT /*+ BROADCAST(ev) */ k FROM ev", "SELECT k FROM ev /*+ OPTION('a' = 'b') */"]
+)
+def test_a_hint_without_effect_is_noted(script, query):
+    [finding] = load_job(script(f"{PRINTED} {query}"), VARIABLES).findings
+    assert "has no effect here" in finding.message

@@ -12,7 +12,7 @@ from rowtide.expressions.dialects.flink import FlinkType, locate, type_of
 from rowtide.expressions.syntax import call_node
 from rowtide.frontends.flinksql.planner.conditions import restricted
 from rowtide.frontends.flinksql.planner.context import Context, blamed, refusal
-from rowtide.frontends.flinksql.planner.hints import Hints
+from rowtide.frontends.flinksql.planner.hints import Hints, note_idle_hint
 from rowtide.frontends.flinksql.planner.join_conditions import Sides, beside
 from rowtide.frontends.flinksql.planner.joins import PADS_LEFT, PADS_RIGHT, join
 from rowtide.frontends.flinksql.planner.relation import Relation, conjuncts, reference
@@ -123,6 +123,9 @@ def _source(node: exp.Expr, context: Context) -> Relation:
 
 
 def _find(node: exp.Table, context: Context) -> TableDefinition | View:
+    for hint in node.args.get("hints") or ():
+        if hint.name.upper() != "OPTIONS":
+            note_idle_hint(hint, ("OPTIONS",), context)
     return context.scope.find([part.name for part in node.parts], locate(node))
 
 

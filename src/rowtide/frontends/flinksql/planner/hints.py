@@ -33,10 +33,14 @@ def read_hints(select: exp.Select, context: Context) -> Hints:
         elif name == "LATE_ROWS":
             hints.late_rows = hint
         else:
-            message = f"The hint {name} has no effect."
-            fix = did_you_mean(name, ("STATE_TTL", "LATE_ROWS")) or "Remove it."
-            context.note(Finding("inapplicable-option", Severity.NOTE, message, fix, locate(hint)))
+            note_idle_hint(hint, ("STATE_TTL", "LATE_ROWS"), context)
     return hints
+
+
+def note_idle_hint(hint: exp.Expr, heeded: tuple[str, ...], context: Context) -> None:
+    name = hint.name.upper()
+    message, fix = f"The hint {name} has no effect here.", did_you_mean(name, heeded) or "Remove it."
+    context.note(Finding("inapplicable-option", Severity.NOTE, message, fix, locate(hint)))
 
 
 def _ttl(pair: exp.Expr, select: exp.Select) -> tuple[str, int]:
